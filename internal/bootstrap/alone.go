@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -11,30 +12,30 @@ import (
 // probeAlone fails if the process was plainly started as one of several.
 func probeAlone(Options) (string, error) {
 	const (
-		root  = ", or set LCI_RANK, LCI_SIZE, LCI_ROOT and LCI_SECRET"
-		slurm = "give srun --mpi=pmi2 or --mpi=pmix"
+		wire = "let the launcher's PMI_FD and that descriptor reach the program"
+		pmix = "build the program with cgo, and let it find libpmix.so.2 and the launcher's PMIX_ variables"
 	)
 	for _, sign := range []struct {
 		name   string
-		most   int // the largest value that a lone process can have
+		lone   int // its value in a job of one
 		advice string
 	}{
-		{"OMPI_COMM_WORLD_SIZE", 1, "use a program built with cgo, and let mpirun's PMIX_ variables reach it"},
-		{"PMI_SIZE", 1, "let the launcher's PMI_FD and that descriptor reach the program"},
-		{"PMI_RANK", 0, "let the launcher's PMI_FD and that descriptor reach the program"},
-		{"PMIX_RANK", -1, "use a program built with cgo, and let the launcher's PMIX_ variables reach it"},
-		{slurmTasks(), 1, slurm},
+		{"OMPI_COMM_WORLD_SIZE", 1, pmix},
+		{"PMI_SIZE", 1, wire},
+		{"PMI_RANK", 0, wire},
+		{slurmTasks(), 1, "give srun --mpi=pmi2, or --mpi=pmix for a program built with cgo"},
 		{"FLUX_JOB_SIZE", 1, "give flux run -o pmi=simple"},
 	} {
-		if n, err := strconv.Atoi(os.Getenv(sign.name)); err == nil && n > sign.most {
-			if sign.name == "PMIX_RANK" && (os.Getenv("OMPI_COMM_WORLD_SIZE") == "1" || os.Getenv("SLURM_STEP_NUM_TASKS") == "1") {
-				continue
-			}
-			return "", fmt.Errorf("%s=%d shows that this process is one of several, but it cannot reach its launcher: %s%s",
-				sign.name, n, sign.advice, root)
+		if n, err := strconv.Atoi(os.Getenv(sign.name)); err == nil && n > sign.lone {
+			return "", fmt.Errorf("%s=%d shows that this process is one of several, but it cannot reach its launcher: "+
+				"%s; or set LCI_RANK, LCI_SIZE, LCI_ROOT and LCI_SECRET", sign.name, n, sign.advice)
 		}
 	}
-	return "no launcher started this process, so it is rank 0 of 1", nil
+	// Rank 0 of a PMIx job looks like any other until it has asked.
+	if anySet("PMIX_RANK") && os.Getenv("OMPI_COMM_WORLD_SIZE") != "1" && os.Getenv(slurmTasks()) != "1" {
+		return "", errors.New("PMIX_RANK shows that a launcher started this process, which cannot reach it: " + pmix)
+	}
+	return "no launcher started this process with others, so it is rank 0 of 1", nil
 }
 
 // slurmTasks names the variable that counts the tasks started with this one.

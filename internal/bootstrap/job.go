@@ -15,7 +15,8 @@ type Job interface {
 	// it has not used before. Values are binary, up to MaxValue bytes.
 	Put(ctx context.Context, key string, value []byte) error
 	// Fence waits for all ranks to call it. Values put before it can be read
-	// after it.
+	// after it. Jobs that share a launcher share its barrier: their first
+	// Fences are put in order here, and any later ones by the callers.
 	Fence(ctx context.Context) error
 	// Get returns the value that rank put for key before an earlier Fence. It
 	// works for as long as this Job is open, whatever has become of that rank,
@@ -23,7 +24,7 @@ type Job interface {
 	Get(ctx context.Context, rank int, key string) ([]byte, error)
 	// Operations counts the requests that this Job has made to its launcher.
 	Operations() int
-	// Abort asks the launcher to end every rank with status.
+	// Abort asks the launcher to end every rank with status. It may return.
 	Abort(status int, reason string)
 	Close() error
 }

@@ -46,7 +46,10 @@ const (
 
 // methods is in order of preference.
 var methods = []method{
+	{nameRoot, probeRoot, joinRoot},
 	{namePMI, probeWire, (&session{name: namePMI, connect: connectWire}).join},
+	{namePMIx, probePMIx, (&session{name: namePMIx, connect: connectPMIx}).join},
+	{nameLibrary, probeLibrary, (&session{name: nameLibrary, connect: connectLibrary}).join},
 	{nameAlone, probeAlone, joinAlone},
 }
 
@@ -69,6 +72,9 @@ func Join(ctx context.Context, o Options) (Job, error) {
 		if !errors.As(err, new(unsetError)) {
 			reasons = append(reasons, err)
 		}
+		if errors.As(err, new(*settingError)) {
+			break
+		}
 	}
 	return nil, errors.Join(reasons...)
 }
@@ -77,17 +83,20 @@ func Join(ctx context.Context, o Options) (Job, error) {
 // chosen, Join would fail.
 func Detect(o Options) []Launcher {
 	var all []Launcher
-	chosen := ""
+	first := "" // or the one that the user asked for in vain
 	for _, m := range methods {
 		reason, err := m.probe(o)
 		l := Launcher{Name: m.name, Reason: reason}
 		switch {
-		case chosen != "" && (err == nil || m.name == nameAlone):
-			l.Reason = chosen + " comes first"
+		case first != "" && (err == nil || m.name == nameAlone):
+			l.Reason = first + " comes first"
 		case err != nil:
 			l.Reason = err.Error()
+			if first == "" && errors.As(err, new(*settingError)) {
+				first = m.name
+			}
 		default:
-			l.Chosen, chosen = true, m.name
+			l.Chosen, first = true, m.name
 		}
 		all = append(all, l)
 	}

@@ -66,6 +66,9 @@ func (s *session) join(ctx context.Context, _ Options) (Job, error) {
 		}
 		l, err := s.connect()
 		if err == nil {
+			err = checkPlace(l.rank, l.size)
+		}
+		if err == nil {
 			j.link, s.link = l, l
 			j.requests.Add(int64(l.requests))
 		}

@@ -48,9 +48,6 @@ func newWire(conn socket) *wire {
 
 // handshake is the start of every session.
 func (w *wire) handshake(rank, size int) (*link, error) {
-	if err := checkPlace(rank, size); err != nil {
-		return nil, err
-	}
 	if _, err := w.call("response_to_init", "cmd=init pmi_version=1 pmi_subversion=1"); err != nil {
 		return nil, err
 	}
