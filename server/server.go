@@ -107,7 +107,8 @@ type Conn interface {
 	// Transfer stages t, or returns false, having done nothing, if there is no
 	// room now. It keeps neither t nor t.Key. Poll reports one [Done] for each
 	// accepted transfer. Transfers are unordered, with each other and with
-	// frames, and a stalled one does not hold frames back for ever.
+	// frames. A stalled one does not hold frames back for ever, and open
+	// Receives never take up all the room that a Send needs.
 	Transfer(t *Transfer) bool
 
 	// Shut takes the Conn down. Poll then reports the frames that have already
@@ -130,6 +131,9 @@ type Caps struct {
 	Bulk Bulk
 	// MaxTransfer is the largest transfer, unless Bulk is [NoBulk].
 	MaxTransfer int
+	// MinRMA is the size below which a put or get is faster through frames,
+	// although that takes the target's help.
+	MinRMA int
 	// Gather says that a Flush costs far more than a Send, so that the
 	// protocol should gather a burst of frames before it flushes.
 	Gather bool

@@ -1,0 +1,67 @@
+package await
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// tightPolls is a few microseconds of polling: enough for a reply from
+	// another core.
+	tightPolls = 128
+	// pollsPerYield keeps the cost of yielding below that of polling.
+	pollsPerYield = 64
+	// spinTime is how long a device is polled in vain before its waiter sleeps.
+	spinTime = 200 * time.Microsecond
+	// crowdedYield is longer than a yield takes when nothing else wants to run.
+	crowdedYield = 2500 * time.Nanosecond
+)
+
+// crowded is positive while yields have lately let something else run. Polling
+// then only keeps the awaited rank or goroutine from its turn.
+var crowded atomic.Int32
+
+var start = time.Now()
+
+// Now reads a monotonic clock.
+func Now() time.Duration { return time.Since(start) }
+
+// A Backoff paces a run of polls that find nothing. The zero value starts one.
+type Backoff struct {
+	polls  int
+	yields int
+	since  time.Duration
+}
+
+// Pause follows an empty poll. It returns false when it is time to sleep.
+// With share it yields to goroutines as well as to threads.
+func (b *Backoff) Pause(share bool) bool {
+	b.polls++
+	if (b.polls < tightPolls || b.polls%pollsPerYield != 0) && crowded.Load() < 2 {
+		return true
+	}
+	return b.yield(share)
+}
+
+func (b *Backoff) yield(share bool) bool {
+	before := Now()
+	if b.yields++; b.yields == 1 {
+		b.since = before
+	}
+	if share {
+		runtime.Gosched()
+	}
+	yieldThread()
+	after := Now()
+	// Two long yields in a row are a crowd; one may be an interrupt.
+	if c := crowded.Load(); after-before < crowdedYield {
+		if c > 0 {
+			crowded.Store(c - 1)
+		}
+	} else if c < 3 {
+		crowded.Store(c + 1)
+	}
+	// The count ends the spin under a clock that stands still, as in synctest.
+	return after-b.since < spinTime && b.yields < 1000
+}
