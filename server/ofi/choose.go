@@ -1,0 +1,110 @@
+//go:build ofi && linux
+
+package ofi
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/golci/golci/server"
+)
+
+// An offer is one way to open an endpoint.
+type offer struct {
+	provider string // "core", or "core;utility"
+	fabric   string
+	nic      string
+	addr     netip.Addr // of the interface, if the provider uses IP addresses
+}
+
+// traits is what a provider's own attributes do not say.
+type traits struct {
+	// sockets: it listens on the host's IP stack.
+	sockets bool
+	// descriptor: its completion queue has a descriptor worth waiting on.
+	// wakes: that descriptor shows all work, also at the target of a transfer.
+	descriptor, wakes bool
+	// uuid: its authorization key is a UUID that keeps jobs apart.
+	uuid bool
+	// packet, if not zero, is the longest message that it sends eagerly.
+	packet int
+}
+
+var providers = map[string]traits{
+	"tcp":     {sockets: true, descriptor: true, wakes: true},
+	"net":     {sockets: true, descriptor: true, wakes: true},
+	"udp":     {sockets: true},
+	"sockets": {sockets: true},
+	"verbs":   {descriptor: true, wakes: true},
+	"cxi":     {descriptor: true},
+	"efa":     {packet: 8 << 10},
+	"shm":     {packet: 4 << 10},
+	"psm2":    {uuid: true},
+	"psm3":    {uuid: true},
+	"opx":     {uuid: true},
+}
+
+func (o offer) core() string {
+	core, _, _ := strings.Cut(o.provider, ";")
+	return core
+}
+
+func (o offer) traits() traits { return providers[o.core()] }
+
+// reach orders the offers of a provider by how likely peers are to reach them.
+func (o offer) reach() int {
+	switch {
+	case o.addr.IsLinkLocalUnicast():
+		return 3
+	case o.addr.IsLoopback():
+		return 2
+	case o.addr.Is6():
+		return 1
+	}
+	return 0
+}
+
+func (o offer) permitted(opts server.Options) bool {
+	if opts.OneHost && o.traits().sockets {
+		return o.addr.IsLoopback()
+	}
+	if o.core() == "shm" {
+		return true // it uses no interface
+	}
+	return (opts.NIC == "" || opts.NIC == o.nic) && opts.AllowNIC(o.nic)
+}
+
+// choose takes the first provider that is permitted, since libfabric lists the
+// best first. Ranks and devices take turns among its NICs on one fabric.
+func choose(offers []offer, opts server.Options) (offer, error) {
+	var usable []offer
+	for _, o := range offers {
+		if o.permitted(opts) && (usable == nil || o.provider == usable[0].provider) {
+			usable = append(usable, o)
+		}
+	}
+	if usable == nil {
+		return offer{}, fmt.Errorf("the settings permit none of libfabric's interfaces (%s)", describe(offers))
+	}
+	best := slices.MinFunc(usable, func(a, b offer) int { return cmp.Compare(a.reach(), b.reach()) })
+	var nics []offer
+	for _, o := range usable {
+		seen := slices.ContainsFunc(nics, func(n offer) bool { return n.nic == o.nic })
+		if !seen && o.fabric == best.fabric && o.reach() == best.reach() {
+			nics = append(nics, o)
+		}
+	}
+	return nics[(opts.Rank+opts.Device)%len(nics)], nil
+}
+
+func describe(offers []offer) string {
+	var names []string
+	for _, o := range offers {
+		names = append(names, o.core()+" on "+o.nic)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
