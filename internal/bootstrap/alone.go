@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func probeAlone(Options) (string, error) {
 // SLURM_NTASKS only describes the allocation.
 func slurmTasks() string {
 	const firstSpecialStep = 0xfffffff0 // the batch and interactive steps are above it
-	step, err := strconv.ParseUint(os.Getenv("SLURM_STEP_ID"), 10, 32)
+	step, err := strconv.ParseUint(cmp.Or(os.Getenv("SLURM_STEP_ID"), os.Getenv("SLURM_STEPID")), 10, 32)
 	task := os.Getenv("SLURM_PROCID")
 	switch {
 	case err == nil && step >= firstSpecialStep:

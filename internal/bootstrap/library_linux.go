@@ -1,6 +1,12 @@
 package bootstrap
 
 /*
+#cgo LDFLAGS: -ldl
+#include <dlfcn.h>
+
+// Slurm's library loads plug-ins, which expect to see its symbols.
+static void pmi_export(char *path) { dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL); }
+
 // The PMI-1 functions that are used here.
 struct {
 	int (*init)(int *);
@@ -61,6 +67,7 @@ type library struct {
 func connectLibrary() (*link, error) {
 	t := &C.lci_pmi
 	var spawned, rank, size, nameMax, valueMax, rc C.int
+	C.pmi_export(cString(os.Getenv("PMI_LIBRARY")))
 	dl.KeepSignals(func() { rc = C.pmi_ask(t.init, &spawned) })
 	if err := libraryError("PMI_Init", rc); err != nil {
 		return nil, err

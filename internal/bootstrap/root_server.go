@@ -156,7 +156,7 @@ func (r *root) release() {
 			}
 		}
 	}
-	if r.released > 0 && r.arrived > 0 && len(r.ranks) < r.size && !r.failed {
+	if r.released > 0 && r.arrived > 0 && len(r.ranks) < r.size && !r.failed && !r.closing {
 		lost := NameRanks(r.size, func(rank int) bool { return r.ranks[rank] == nil && r.absent(rank) })
 		if r.failed = lost != ""; r.failed {
 			r.broadcast(note{kind: noteFailed, text: lost + " ended without arriving"})

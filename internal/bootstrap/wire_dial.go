@@ -34,9 +34,18 @@ func probeWire(Options) (string, error) {
 	return "PMI_FD is set", nil
 }
 
+// calledPort prevents a second call, which would crash Hydra. The session
+// connects one at a time.
+var calledPort bool
+
 func connectWire() (*link, error) {
 	if !anySet("PMI_FD") {
-		return connectPort(os.Getenv("PMI_PORT"))
+		if calledPort {
+			return nil, errors.New("PMI_PORT takes one call from each rank")
+		}
+		l, err := connectPort(os.Getenv("PMI_PORT"))
+		calledPort = err == nil
+		return l, err
 	}
 	rank, err1 := envInt("PMI_RANK")
 	size, err2 := envInt("PMI_SIZE")

@@ -25,7 +25,7 @@ type plan struct {
 const endJob syscall.Signal = 0
 
 type report struct {
-	Problem   string // why the job could not start
+	Problem   string // what went wrong that was not a rank's doing
 	Failures  []Failure
 	Cancelled bool   // by endJob
 	Running   string // the ranks that endJob found running

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -221,14 +222,15 @@ func (k *keeper) finish() {
 		time.Sleep(tick)
 	}
 	killGroups(k.groups)
-	drained := k.output.drain()
-	for !k.hurry {
-		if k.step(drained) {
-			return
-		}
+	drained := k.output.drain(k.ending || len(k.Failures) > 0)
+	for done := false; !done && !k.hurry; {
+		done = k.step(drained)
 	}
 	select {
 	case <-drained:
+		if err := cmp.Or(k.output.stdout.err, k.output.stderr.err); err != nil && k.Problem == "" {
+			k.Problem = "the ranks' output was lost: " + err.Error()
+		}
 	case <-time.After(grace):
 	}
 }

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -49,13 +50,17 @@ func (o *output) add(rank int, stdout, stderr *os.File) {
 
 // drain closes the channel when all that the pipes hold has been written. It
 // does not wait for their end, which a process outside the job could delay.
-func (o *output) drain() <-chan struct{} {
+func (o *output) drain(failed bool) <-chan struct{} {
 	for _, pipe := range o.pipes {
 		_ = pipe.SetReadDeadline(time.Now())
 	}
 	done := make(chan struct{})
 	go func() {
 		o.copies.Wait()
+		// The caller's account of a failure needs a line of its own.
+		if failed && o.stderr.open != nil {
+			_ = o.stderr.open.write([]byte("\n"))
+		}
 		close(done)
 	}()
 	return done
@@ -91,6 +96,7 @@ type sink struct {
 	mu   sync.Mutex
 	w    io.Writer
 	open *stream // the stream whose last line is unfinished
+	err  error   // why output that was wanted has been lost
 }
 
 // A stream is one rank's standard output or error.
@@ -146,5 +152,8 @@ func (s *stream) write(text []byte) error {
 		to.open = s
 	}
 	_, err := to.w.Write(out)
+	if err != nil && !errors.Is(err, syscall.EPIPE) {
+		to.err = err
+	}
 	return err
 }

@@ -1,0 +1,93 @@
+//go:build integration
+
+package bootstrap_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// with returns a starter for a real launcher, whose command line takes -n.
+func with(launcher string) starter {
+	return func(t *testing.T, env []string, command ...string) (string, int) {
+		return execute(t, env, slices.Concat(strings.Fields(launcher), []string{"-n", strconv.Itoa(ranks)}, command)...)
+	}
+}
+
+func execute(t *testing.T, env []string, command ...string) (string, int) {
+	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 5 * time.Second
+	out, err := cmd.CombinedOutput()
+	require.NotNil(t, cmd.ProcessState, "%v", err)
+	require.NoError(t, ctx.Err(), "%s", out)
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+const noReturn = "keep one open until the last is opened"
+
+func TestHydra(t *testing.T) {
+	for name, launcher := range map[string]string{
+		"descriptor": "mpiexec.hydra -launcher fork -iface lo",
+		"port":       "mpiexec.hydra -launcher fork -iface lo -pmi-port",
+	} {
+		t.Run(name, func(t *testing.T) {
+			start := with(launcher)
+			start.passes(t, "PMI-1", "exchange", "several", "overlap")
+			start.fails(t, "again", anyFailure, noReturn)
+			start.fails(t, "abort", 42, "")
+			start.fails(t, "late", anyFailure, "not every rank arrived")
+		})
+	}
+}
+
+func TestOpenMPI(t *testing.T) {
+	start := with("mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo")
+	start.passes(t, "PMIx", "exchange", "several", "overlap", "again")
+	start.fails(t, "abort", 42, "")
+	start.fails(t, "late", 1, "not every rank arrived")
+}
+
+// TestSlurm runs itself again beside a private Slurm.
+func TestSlurm(t *testing.T) {
+	if os.Getenv("BOOTSTRAP_SLURM") == "" {
+		out, status := execute(t, []string{"BOOTSTRAP_SLURM=1"}, "../../testbeds/slurm-local", os.Args[0], "-test.run=^TestSlurm$", "-test.v")
+		t.Log(out)
+		require.Zero(t, status)
+		assert.Contains(t, out, "--- PASS: TestSlurm/pmix/exchange")
+		return
+	}
+	const srun = "srun --overcommit --kill-on-bad-exit "
+	t.Run("pmi2", func(t *testing.T) {
+		start := with(srun + "--mpi=pmi2")
+		start.passes(t, "PMI-1", "exchange", "several", "overlap")
+		start.fails(t, "again", anyFailure, noReturn)
+		start.fails(t, "abort", anyFailure, "")
+	})
+	t.Run("pmix", func(t *testing.T) {
+		start := with(srun + "--mpi=pmix")
+		start.passes(t, "PMIx", "exchange", "several", "overlap", "again")
+		start.fails(t, "abort", anyFailure, "")
+	})
+	t.Run("library", func(t *testing.T) {
+		start := with("env PMI_LIBRARY=libpmi.so.0 " + srun + "--mpi=none")
+		start.passes(t, "PMI library", "exchange", "several", "again")
+		start.fails(t, "abort", anyFailure, "")
+	})
+	t.Run("none", func(t *testing.T) {
+		with("srun --overcommit --mpi=none").fails(t, "exchange", 1, "give srun --mpi=pmi2")
+	})
+}
