@@ -111,6 +111,31 @@ func checkTokenOrder(j *job) {
 	}
 }
 
+// checkReceivesLeaveRoom has both sides post all the Receives that they can
+// before either sends.
+func checkReceivesLeaveRoom(j *job) {
+	a, b := j.pair()
+	skipUnless(j.caps.Bulk == server.Tokens)
+	var held []func()
+	holding := true
+	for _, t := range append(j.someTransfers(a, b, j.scaled(1500), 64), j.someTransfers(b, a, j.scaled(1500), 64)...) {
+		send := t.then
+		t.then = func() {
+			if holding {
+				held = append(held, send)
+			} else {
+				send()
+			}
+		}
+	}
+	j.linger()
+	holding = false
+	for _, send := range held {
+		send()
+	}
+	j.settle()
+}
+
 func checkMap(j *job) {
 	a, b := j.pair()
 	mapper, ok := a.to(b).conn.(server.Mapper)

@@ -68,6 +68,7 @@ var checks = []check{
 	{"ManyTransfers", checkManyTransfers},
 	{"OverlappingMemory", checkOverlappingMemory},
 	{"TokenOrder", checkTokenOrder},
+	{"ReceivesLeaveRoom", checkReceivesLeaveRoom},
 	{"Map", checkMap},
 	{"IdleSleep", checkIdleSleep},
 	{"WakeForFrames", asleep(checkManyPeers)},

@@ -13,7 +13,6 @@ package frames
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"github.com/golci/golci/server"
 )
@@ -36,22 +35,23 @@ var (
 // Append appends a frame, whose body is at most [MaxBody] bytes, to dst. It
 // writes in place if dst has capacity for HeaderSize+len(body) more bytes.
 func Append(dst []byte, head uint32, tag uint64, body []byte) []byte {
-	if len(body) > MaxBody {
+	return append(AppendHeader(dst, head, tag, len(body)), body...)
+}
+
+// AppendHeader is [Append] for a body of n bytes that the caller sends itself.
+func AppendHeader(dst []byte, head uint32, tag uint64, n int) []byte {
+	if n > MaxBody {
 		panic("frames: body longer than MaxBody")
 	}
-	start, size := len(dst), HeaderSize+len(body)
-	dst = slices.Grow(dst, size)[:start+size]
-	putHeader(dst[start:], uint32(len(body)), head, tag)
-	copy(dst[start+HeaderSize:], body)
-	return dst
+	return appendHeader(dst, uint32(n), head, tag)
 }
 
 // Fits reports whether [Append] can add a body of n bytes to dst in place.
 func Fits(dst []byte, n int) bool { return cap(dst)-len(dst) >= HeaderSize+n }
 
-func putHeader(b []byte, lengthAndKind, head uint32, tag uint64) {
-	binary.LittleEndian.PutUint64(b[8:HeaderSize], tag)
-	binary.LittleEndian.PutUint64(b, uint64(lengthAndKind)|uint64(head)<<32)
+func appendHeader(dst []byte, lengthAndKind, head uint32, tag uint64) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(lengthAndKind)|uint64(head)<<32)
+	return binary.LittleEndian.AppendUint64(dst, tag)
 }
 
 // Parse appends the frames at the start of src to dst, as coming from peer,
@@ -105,9 +105,7 @@ type Control struct {
 
 // AppendControl appends the HeaderSize bytes of c to dst.
 func AppendControl(dst []byte, c Control) []byte {
-	var b [HeaderSize]byte
-	putHeader(b[:], uint32(c.Kind)<<kindShift, c.Head, c.Tag)
-	return append(dst, b[:]...)
+	return appendHeader(dst, uint32(c.Kind)<<kindShift, c.Head, c.Tag)
 }
 
 // ParseControl returns the control record in the first HeaderSize bytes of

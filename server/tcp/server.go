@@ -1,0 +1,183 @@
+// Package tcp moves frames and token transfers over the stream socket that
+// links two ranks, in pure Go.
+//
+// It takes each socket out of Go's network poller and drives it with
+// non-blocking system calls. Frames are gathered into one write. The data of a
+// transfer goes between them in chunks, straight from the sender's buffer and
+// into the receiver's. A connection holds buffers only while they hold bytes.
+package tcp
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/golci/golci/server"
+)
+
+// Name is the back end's name in settings and counters.
+const Name = "tcp"
+
+const (
+	// maxDirect is the most connections that Poll reads without first asking
+	// which of them have data.
+	maxDirect = 2
+	// maxBatch is the most connections that one Poll reads, and that gather
+	// frames at once. It bounds the buffers in use.
+	maxBatch = 32
+)
+
+type tcpServer struct {
+	conns   []*conn // started, and not down
+	writers []*conn // have bytes to write
+	readers []*conn // were read by the last Poll, which lent out their buffers
+	closing []*conn // shut, and not down
+	done    []server.Done
+	// roomMade says that a refused Send could now succeed.
+	roomMade bool
+	// poller watches conns once there have been more than maxDirect.
+	poller  *poller
+	buffers bufferPool
+
+	mu     sync.Mutex
+	linked map[*conn]struct{} // own a socket; Link adds to it
+}
+
+// Open returns the server of one device. It opens no socket of its own.
+func Open(server.Options) (server.Server, error) {
+	return &tcpServer{linked: map[*conn]struct{}{}}, nil
+}
+
+func (s *tcpServer) Link(_ context.Context, peer int, sock net.Conn) (server.Conn, error) {
+	fd, err := takeOver(sock)
+	if err != nil {
+		return nil, fmt.Errorf("tcp: taking over the socket to rank %d: %w", peer, err)
+	}
+	c := &conn{server: s, peer: peer, fd: fd}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.linked[c] = struct{}{}
+	return c, nil
+}
+
+func (s *tcpServer) start(c *conn) error {
+	s.conns = append(s.conns, c)
+	if s.poller != nil {
+		return s.poller.add(c)
+	}
+	if len(s.conns) <= maxDirect {
+		return nil
+	}
+	p, err := newPoller()
+	if err != nil {
+		return err
+	}
+	for _, c := range s.conns {
+		if err := p.add(c); err != nil {
+			p.close()
+			return err
+		}
+	}
+	s.poller = p
+	return nil
+}
+
+// memory stands for any buffer: the kernel needs none to be registered.
+type memory struct{}
+
+func (memory) AppendKey(dst []byte, _ server.Conn) []byte { return dst }
+func (memory) Close()                                     {}
+
+func (s *tcpServer) Register([]byte, server.Access) (server.Memory, error) { return memory{}, nil }
+
+func (s *tcpServer) Flush() (pending bool) {
+	left := s.writers[:0]
+	for _, c := range s.writers {
+		if c.isWriter = c.flush(); c.isWriter {
+			left = append(left, c)
+		}
+	}
+	s.writers = left
+	return len(left) > 0
+}
+
+func (s *tcpServer) Poll(ev *server.Events) {
+	s.reclaim()
+	s.Flush()
+	if s.poller == nil {
+		s.readers = append(s.readers, s.conns...)
+	} else {
+		s.readers = s.poller.appendReady(s.readers)
+	}
+	for _, c := range s.readers {
+		if c.cause == nil {
+			c.read(ev)
+		}
+	}
+	if len(s.closing) > 0 {
+		s.closing = slices.DeleteFunc(s.closing, func(c *conn) bool { return s.finish(c, ev) })
+	}
+	ev.Done, s.done = append(ev.Done, s.done...), s.done[:0]
+}
+
+// reclaim ends the loan of the last Poll's frames.
+func (s *tcpServer) reclaim() {
+	for _, c := range s.readers {
+		c.reclaim()
+	}
+	s.readers = s.readers[:0]
+}
+
+// finish reads what a shut connection had received. Once that is all, it takes
+// the connection down and reports true.
+func (s *tcpServer) finish(c *conn, ev *server.Events) bool {
+	s.readers = append(s.readers, c)
+	if c.unread > 0 && c.read(ev) {
+		return false
+	}
+	c.abandon()
+	if s.poller != nil {
+		s.poller.remove(c)
+	}
+	s.conns = slices.DeleteFunc(s.conns, func(other *conn) bool { return other == c })
+	s.mu.Lock()
+	delete(s.linked, c)
+	s.mu.Unlock()
+	unix.Close(c.fd)
+	ev.Down = append(ev.Down, server.Down{Peer: c.peer, Err: c.cause})
+	return true
+}
+
+func (s *tcpServer) Arm(sleep *server.Sleep) bool {
+	s.reclaim()
+	if len(s.done)+len(s.closing) > 0 || s.roomMade {
+		s.roomMade = false
+		return false
+	}
+	for _, c := range s.writers {
+		sleep.Writable = append(sleep.Writable, c.fd)
+	}
+	if s.poller != nil {
+		sleep.Readable = s.poller.appendDescriptors(sleep.Readable)
+		return true
+	}
+	for _, c := range s.conns {
+		sleep.Readable = append(sleep.Readable, c.fd)
+	}
+	return true
+}
+
+func (s *tcpServer) Close() error {
+	for c := range s.linked {
+		unix.Close(c.fd)
+	}
+	if s.poller != nil {
+		s.poller.close()
+	}
+	*s = tcpServer{}
+	return nil
+}
