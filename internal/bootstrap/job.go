@@ -15,8 +15,8 @@ type Job interface {
 	// it has not used before. Values are binary, up to MaxValue bytes.
 	Put(ctx context.Context, key string, value []byte) error
 	// Fence waits for all ranks to call it. Values put before it can be read
-	// after it. Jobs that share a launcher share its barrier: their first
-	// Fences are put in order here, and any later ones by the callers.
+	// after it. Jobs that share a launcher share its barrier, so all ranks
+	// must fence them in the same order.
 	Fence(ctx context.Context) error
 	// Get returns the value that rank put for key before an earlier Fence. It
 	// works for as long as this Job is open, whatever has become of that rank,

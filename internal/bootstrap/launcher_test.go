@@ -65,7 +65,7 @@ func TestOwnLauncher(t *testing.T) {
 	start := starter(startOwn)
 	start.passes(t, "PMI-1", "exchange", "several", "overlap", "again")
 	start.fails(t, "abort", 42, "rank 1 aborted the job with status 42: out of cheese")
-	start.fails(t, "late", 1, "ranks 1, 2 did not arrive: context deadline exceeded")
+	start.fails(t, "late", 1, "ranks 1, 2 did not arrive: context deadline exceeded\nthis process gave up")
 	start.fails(t, "leave", 1, "rank 1 ended without arriving")
 }
 

@@ -24,7 +24,8 @@ struct {
 } lci_pmi;
 
 static int pmi_ask(int (*f)(int *), int *answer) { return f(answer); }
-static int pmi_call(int (*f)(void)) { return f(); }
+static int pmi_barrier(void) { return lci_pmi.barrier(); }
+static int pmi_finalize(void) { return lci_pmi.finalize(); }
 static int pmi_name(char *name, int length) { return lci_pmi.name(name, length); }
 static int pmi_commit(char *name) { return lci_pmi.commit(name); }
 static int pmi_put(char *name, char *key, char *value) { return lci_pmi.put(name, key, value); }
@@ -114,7 +115,7 @@ func (l *library) barrier() error {
 	if err := libraryError("PMI_KVS_Commit", C.pmi_commit(&l.space[0])); err != nil {
 		return err
 	}
-	return libraryError("PMI_Barrier", C.pmi_call(C.lci_pmi.barrier))
+	return libraryError("PMI_Barrier", C.pmi_barrier())
 }
 
 func (l *library) get(_ int, key string) (string, error) {
@@ -132,5 +133,5 @@ func (*library) abort(status int, reason string) { C.pmi_abort(C.int(status), cS
 func (l *library) finalize() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return libraryError("PMI_Finalize", C.pmi_call(C.lci_pmi.finalize))
+	return libraryError("PMI_Finalize", C.pmi_finalize())
 }

@@ -125,7 +125,7 @@ func (pmix) barrier() error { return pmixError("PMIx_Fence", C.pmix_fence()) }
 
 func (pmix) get(rank int, key string) (string, error) {
 	var text *C.char
-	rc := C.pmix_get(C.uint32_t(rank), cString(key), &text)
+	rc := C.pmix_get(C.uint32_t(rank), cString(key), &text) //nolint:gocritic // it reads the code that cgo writes
 	if rc == C.NOT_FOUND {
 		return "", errNoValue
 	}

@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"runtime"
 	"strconv"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -53,13 +52,18 @@ var scenarios = map[string]func(context.Context, bootstrap.Options, bootstrap.Jo
 		<-ctx.Done()
 		return errors.New("survived an abort")
 	},
-	"late": func(ctx context.Context, _ bootstrap.Options, j bootstrap.Job) error {
+	"late": func(ctx context.Context, o bootstrap.Options, j bootstrap.Job) error {
+		if err := j.Fence(ctx); err != nil {
+			return err
+		}
 		if j.Rank() != 0 {
 			<-ctx.Done()
 		}
-		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 		defer cancel()
-		return j.Fence(ctx)
+		err := j.Fence(brief)
+		_, again := bootstrap.Join(ctx, o)
+		return errors.Join(err, again)
 	},
 	"leave": func(ctx context.Context, _ bootstrap.Options, j bootstrap.Job) error {
 		if j.Rank() == 1 {
@@ -103,7 +107,7 @@ func runRank(scenario string) error {
 // valueOf returns bytes that differ for each rank, size and salt.
 func valueOf(rank, size int, salt byte) []byte {
 	value := make([]byte, size)
-	rand.NewChaCha8([32]byte{byte(rank), byte(rank >> 8), byte(size), salt}).Read(value)
+	_, _ = rand.NewChaCha8([32]byte{byte(rank), byte(rank >> 8), byte(size), salt}).Read(value)
 	return value
 }
 
@@ -135,25 +139,18 @@ func exchange(ctx context.Context, j bootstrap.Job) error {
 	return errors.Join(append(errs, j.Fence(ctx))...)
 }
 
-// several uses one key in two Jobs, which neighbours fence in opposite orders.
+// several uses one key in two Jobs, and then outlives the first.
 func several(ctx context.Context, o bootstrap.Options, first bootstrap.Job) error {
 	second, err := bootstrap.Join(ctx, o)
 	if err != nil {
 		return err
 	}
-	var wg sync.WaitGroup
-	var errs [2]error
-	for i, j := range []bootstrap.Job{first, second} {
-		wg.Go(func() {
-			time.Sleep(time.Duration((i+j.Rank())%2) * 30 * time.Millisecond)
-			next := (j.Rank() + 1) % j.Size()
-			errs[i] = errors.Join(j.Put(ctx, "key", valueOf(j.Rank(), 9, byte(i))), j.Fence(ctx),
-				expect(ctx, j, next, "key", valueOf(next, 9, byte(i))))
-		})
-	}
-	wg.Wait()
-	return errors.Join(errs[0], errs[1], first.Close(), expect(ctx, second, 0, "key", valueOf(0, 9, 1)),
-		second.Fence(ctx), second.Close())
+	rank, next := first.Rank(), (first.Rank()+1)%first.Size()
+	return errors.Join(
+		first.Put(ctx, "key", valueOf(rank, 9, 1)), second.Put(ctx, "key", valueOf(rank, 9, 2)),
+		first.Fence(ctx), second.Fence(ctx),
+		expect(ctx, first, next, "key", valueOf(next, 9, 1)), first.Close(),
+		expect(ctx, second, next, "key", valueOf(next, 9, 2)), second.Fence(ctx), second.Close())
 }
 
 // overlap has rank 0 look values up during a fence, which the others enter only

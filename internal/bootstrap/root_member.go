@@ -47,8 +47,6 @@ func newMember(c *channel, r *root) *member {
 }
 
 func (m *member) listen() {
-	defer close(m.gone)
-	defer m.channel.close()
 	for m.lost == nil {
 		n, err := m.channel.receive()
 		if err != nil {
@@ -79,6 +77,8 @@ func (m *member) listen() {
 		m.changed = make(chan struct{})
 		m.mu.Unlock()
 	}
+	m.channel.close()
+	close(m.gone)
 }
 
 func (m *member) request(n note) {

@@ -45,16 +45,21 @@ type session struct {
 	mu     sync.Mutex
 	open   int // Jobs
 	joined int
-	// settled is closed when every Job so far has had its first Fence, or has
-	// been closed.
-	settled <-chan struct{}
+	// astray says that a Fence was given up, so that this rank no longer knows
+	// which barrier the others are in.
+	astray atomic.Bool
 }
+
+var errAstray = errors.New("this process gave up waiting for the other ranks before, and the launcher has no way to start again")
 
 // patience bounds the requests that have no context.
 const patience = 5 * time.Second
 
 func (s *session) join(ctx context.Context, _ Options) (Job, error) {
-	j := &sessionStore{s: s, settled: make(chan struct{})}
+	if s.astray.Load() {
+		return nil, errAstray
+	}
+	j := &sessionStore{s: s}
 	s.mu.Lock()
 	s.open++
 	again := s.joined > 0
@@ -84,9 +89,8 @@ func (s *session) join(ctx context.Context, _ Options) (Job, error) {
 		}
 		return nil, fmt.Errorf("joining the job (launcher: %s): %w", s.name, err)
 	}
-	j.number, j.earlier = s.joined, s.settled
+	j.number = s.joined
 	s.joined++
-	s.settled = j.settled
 	return newJob(s.name, j.link.rank, j.link.size, j), nil
 }
 
@@ -96,10 +100,6 @@ type sessionStore struct {
 	link     *link
 	number   int // among the session's Jobs
 	requests atomic.Int64
-
-	earlier <-chan struct{} // the settled of the Job before, or nil
-	settled chan struct{}
-	settle  sync.Once
 }
 
 // Each piece of a value starts with one of these.
@@ -155,22 +155,16 @@ func (j *sessionStore) get(ctx context.Context, rank int, key string) ([]byte, e
 	return base64.RawURLEncoding.DecodeString(text.String())
 }
 
-// fence uses the launcher's barrier, which does not know one Job from another.
-// So first Fences are taken in the order of joining.
 func (j *sessionStore) fence(ctx context.Context) error {
-	if j.earlier != nil {
-		select {
-		case <-j.earlier:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	if j.s.astray.Load() {
+		return errAstray
 	}
-	defer j.markSettled()
 	j.requests.Add(1)
 	err := j.s.barriers.run(ctx, j.link.barrier)
-	if err == nil || ctx.Err() == nil || errors.Is(err, errClosed) {
+	if err == nil || ctx.Err() == nil {
 		return err
 	}
+	j.s.astray.Store(true)
 	ask, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	var absent string
@@ -179,8 +173,6 @@ func (j *sessionStore) fence(ctx context.Context) error {
 	}
 	return fmt.Errorf("%s did not arrive: %w", absent, err)
 }
-
-func (j *sessionStore) markSettled() { j.settle.Do(func() { close(j.settled) }) }
 
 func (j *sessionStore) operations() int { return int(j.requests.Load()) }
 
@@ -192,7 +184,6 @@ func (j *sessionStore) abort(status int, reason string) {
 }
 
 func (j *sessionStore) close() error {
-	j.markSettled()
 	s := j.s
 	s.mu.Lock()
 	s.open--
@@ -207,7 +198,7 @@ func (j *sessionStore) close() error {
 		s.mu.Lock()
 		wanted := s.open > 0
 		s.mu.Unlock()
-		// There is no way out of a barrier that was given up.
+		// There is no way out of a barrier.
 		if wanted || s.link == nil || s.barriers.busy() {
 			return nil
 		}
