@@ -15,6 +15,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -29,6 +30,8 @@ type Job struct {
 	Command []string
 	// Env is added to the caller's environment.
 	Env []string
+	// Dir is where the ranks run, if not where the caller does.
+	Dir string
 	// Bind gives each rank one processor: a core of its own while they last.
 	Bind bool
 	// KeepGoing lets the other ranks run when one fails.
@@ -72,7 +75,7 @@ func Run(ctx context.Context, job Job) error {
 	}
 	defer control.Close()
 	keeper := &exec.Cmd{
-		Path: selfPath(), Args: []string{keeperName}, Env: job.environ(),
+		Path: selfPath(), Args: []string{keeperName}, Env: job.environ(), Dir: job.Dir,
 		Stdout: job.Stdout, Stderr: job.Stderr, ExtraFiles: []*os.File{far},
 		// In its own session, it survives a kill of the caller's group, and
 		// rank 0 can read the terminal.
@@ -133,6 +136,11 @@ func (job Job) plan() (plan, error) {
 	path, err := exec.LookPath(job.Command[0])
 	if err != nil {
 		return plan{}, err
+	}
+	if job.Dir != "" {
+		if path, err = filepath.Abs(path); err != nil {
+			return plan{}, err
+		}
 	}
 	p := plan{Ranks: job.Ranks, Path: []byte(path), Bind: job.Bind, KeepGoing: job.KeepGoing, Label: job.Label}
 	for _, arg := range job.Command {
