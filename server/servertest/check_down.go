@@ -45,22 +45,28 @@ func (j *job) leftAlone(all []*transfer, p *peer, when string) {
 }
 
 func checkShut(j *job) {
-	for stage := range 4 {
+	for round := range 8 {
+		stage, peerPolls := round/2, round%2 == 0
 		r := j.mesh(3)
 		a, b, c := r[0], r[1], r[2]
 		all := j.interrupt(a, b, stage)
-		p := a.to(b)
+		p, driven := a.to(b), r
+		if !peerPolls {
+			driven = r[:1]
+			a.to(c).mayFail, c.to(a).mayFail = j.SharedFate, j.SharedFate
+		}
 		p.shutDown(errShut)
 		p.conn.Shut(errors.New("a second cause"))
 		a.sendFrame(b.id)
-		// The peer does not poll: it may be dead.
-		j.until("a Down after Shut", func() bool { return p.down != nil }, a)
+		j.until("a Down after Shut", func() bool { return p.down != nil }, driven...)
 		if !errors.Is(p.down, errShut) {
 			failf("the cause of a Down is %q; Shut was given %q", p.down, errShut)
 		}
 		p.conn.Shut(errShut)
 		j.leftAlone(all, p, "after its Done")
-		j.survive(a, c)
+		if !a.to(c).mayFail {
+			j.survive(a, c)
+		}
 		j.close()
 	}
 }

@@ -26,6 +26,9 @@ type Config struct {
 	// Alloc, if set, makes the buffers of transfers in place of Go's heap.
 	// A [server.Mapper] must then be able to map them.
 	Alloc func(n int) (buf []byte, free func())
+	// SharedFate says that the server can stop the transfers of a live peer
+	// that does not poll only by taking all its connections down.
+	SharedFate bool
 	// Slow divides the amount of work, for emulated machines. Zero means 1.
 	Slow int
 	// Timeout bounds each wait. Zero means 20 seconds times Slow.

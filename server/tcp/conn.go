@@ -93,6 +93,19 @@ func (c *conn) Caps() server.Caps {
 		Gather: true, OwnsSocket: true}
 }
 
+// Control is [syscall.RawConn.Control] for the socket that Link took over, so
+// that the network can still ask the kernel about the peer's host. Any
+// goroutine may call it.
+func (c *conn) Control(f func(fd uintptr)) error {
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	if _, open := c.server.linked[c]; !open {
+		return net.ErrClosed
+	}
+	f(uintptr(c.fd))
+	return nil
+}
+
 func (c *conn) Start() {
 	if err := c.server.start(c); err != nil {
 		c.Shut(fmt.Errorf("tcp: watching the socket: %w", explain(err)))

@@ -143,7 +143,8 @@ func (s *tcpServer) finish(c *conn, ev *server.Events) bool {
 	if s.poller != nil {
 		s.poller.remove(c)
 	}
-	s.conns = slices.DeleteFunc(s.conns, func(other *conn) bool { return other == c })
+	isC := func(other *conn) bool { return other == c }
+	s.conns, s.writers = slices.DeleteFunc(s.conns, isC), slices.DeleteFunc(s.writers, isC)
 	s.mu.Lock()
 	delete(s.linked, c)
 	s.mu.Unlock()
@@ -172,12 +173,14 @@ func (s *tcpServer) Arm(sleep *server.Sleep) bool {
 }
 
 func (s *tcpServer) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for c := range s.linked {
 		unix.Close(c.fd)
 	}
 	if s.poller != nil {
 		s.poller.close()
 	}
-	*s = tcpServer{}
+	s.linked, s.poller, s.buffers = nil, nil, bufferPool{}
 	return nil
 }
