@@ -15,6 +15,7 @@ func checkTransfers(j *job) {
 		src, dst := j.regions(way, a, b, j.maxTransfer()+3*guard)
 		for i, n := range edges(20, j.maxTransfer()) {
 			at := guard + i*7%guard
+			copy(src.buf, pattern(0, n+3*guard)) // so that stray bytes are not zeros
 			move(way, src, i*5%guard, dst, at, n)
 			j.settle()
 			if !isZero(dst.buf[:at]) || !isZero(dst.buf[at+n:][:guard]) {
