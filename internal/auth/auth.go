@@ -209,12 +209,20 @@ func cut(err error) error {
 	return fmt.Errorf("%w (%w)", ErrCut, err)
 }
 
-// Guard calls f, and makes reads and writes on conn fail when ctx ends. It
-// returns the context's cause if that happened, and otherwise f's error.
+// Guard calls f, and makes its reads and writes on conn fail when ctx ends. If
+// f then fails, Guard returns the context's cause. It leaves no deadline set.
 func Guard(ctx context.Context, conn net.Conn, f func() error) error {
-	stop := context.AfterFunc(ctx, func() { conn.SetDeadline(time.Unix(1, 0)) })
+	expired := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		conn.SetDeadline(time.Unix(1, 0))
+		close(expired)
+	})
 	err := f()
 	if !stop() {
+		<-expired
+		conn.SetDeadline(time.Time{})
+	}
+	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err

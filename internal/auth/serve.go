@@ -3,10 +3,8 @@ package auth
 import (
 	"errors"
 	"net"
-	"os"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -33,35 +31,21 @@ func (p Protocol) Serve(l net.Listener, admit func(net.Conn, Key), refuse func(n
 	}
 	var wg sync.WaitGroup
 	silent, greeted := newLobby(), newLobby()
-	spare := newSpare()
+	d := door{Listener: l, spare: newSpare()}
 	defer func() {
 		silent.close()
 		greeted.close()
-		spare.Close()
+		d.spare.Close()
 		wg.Wait()
 	}()
 	for {
-		conn, err := l.Accept()
-		if outOfFiles(err) {
-			if silent.displace() {
-				continue
-			}
-			// Accept fails for want of a descriptor even if nobody is calling.
-			spare.Close()
-			conn, err = l.Accept()
-			if spare = newSpare(); err == nil && spare == nil {
-				p.turnAway(conn)
-				refuse(conn.RemoteAddr(), errNoFiles)
-				spare = newSpare()
-				continue
-			}
-		}
+		conn, err := d.accept(p, silent.displace)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err != nil {
 			refuse(nil, err)
-			time.Sleep(grace)
+			time.Sleep(time.Millisecond)
 			continue
 		}
 		silent.enter(conn)
@@ -77,10 +61,7 @@ func (p Protocol) Serve(l net.Listener, admit func(net.Conn, Key), refuse func(n
 	}
 }
 
-var (
-	errDisplaced = errors.New("the handshake stalled")
-	errNoFiles   = errors.New("too many open files: raise `ulimit -n`")
-)
+var errDisplaced = errors.New("the handshake stalled")
 
 // escort takes conn, which is in silent, through the handshake and out of both
 // lobbies.
@@ -101,26 +82,6 @@ func (p Protocol) escort(conn net.Conn, silent, greeted *lobby) (Key, error) {
 		return Key{}, err
 	}
 	return key, welcome(conn)
-}
-
-// turnAway tells a client that would otherwise wait for ever that there is no
-// descriptor for it.
-func (p Protocol) turnAway(conn net.Conn) {
-	conn.SetDeadline(time.Now().Add(grace))
-	p.readMessage(conn)
-	conn.SetDeadline(time.Time{})
-	conn.Write(p.newMessage(full)[:])
-	conn.Close()
-}
-
-// newSpare returns a descriptor to give up when there is no other, or nil.
-func newSpare() *os.File {
-	f, _ := os.Open(os.DevNull)
-	return f
-}
-
-func outOfFiles(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 // A lobby holds the connections that are at one step of the handshake.
