@@ -87,6 +87,13 @@ func TestSlurm(t *testing.T) {
 		start.passes(t, "PMI library", "exchange", "several", "again")
 		start.fails(t, "abort", anyFailure, "")
 	})
+	t.Run("allocation", func(t *testing.T) {
+		for _, library := range []string{"", "libpmi.so.0"} {
+			out, status := with("env PMI_LIBRARY="+library+" salloc --overcommit").play(t, "exchange")
+			assert.Zero(t, status, out)
+			assert.Contains(t, out, "0 of 1 by none")
+		}
+	})
 	t.Run("none", func(t *testing.T) {
 		with("srun --overcommit --mpi=none").fails(t, "exchange", 1, "give srun --mpi=pmi2")
 	})

@@ -43,13 +43,15 @@ import (
 	"github.com/golci/golci/internal/dl"
 )
 
-var loadLibrary = sync.OnceValue(func() error {
+// loadLibrary reports whether the library is Slurm's.
+var loadLibrary = sync.OnceValues(func() (slurm bool, _ error) {
 	lib, err := dl.Open(os.Getenv("PMI_LIBRARY"))
 	if err != nil {
-		return err
+		return false, err
 	}
+	_, err = lib.Symbol("slurm_conf")
 	t := &C.lci_pmi
-	return lib.Bind(dl.Funcs{
+	return err == nil, lib.Bind(dl.Funcs{
 		"PMI_Init": &t.init, "PMI_Finalize": &t.finalize, "PMI_Abort": &t.abort,
 		"PMI_Get_rank": &t.rank, "PMI_Get_size": &t.size, "PMI_Barrier": &t.barrier,
 		"PMI_KVS_Get_name_length_max": &t.name_max, "PMI_KVS_Get_value_length_max": &t.value_max,

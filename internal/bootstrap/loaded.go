@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"errors"
 	"fmt"
 	"os"
 )
@@ -21,8 +22,13 @@ func probeLibrary(Options) (string, error) {
 	if !anySet("PMI_LIBRARY") {
 		return "", unsetError("PMI_LIBRARY")
 	}
-	if err := loadLibrary(); err != nil {
+	slurm, err := loadLibrary()
+	if err != nil {
 		return "", &settingError{fmt.Errorf("PMI_LIBRARY is %s, but %w", os.Getenv("PMI_LIBRARY"), err)}
+	}
+	// There the library would wait for as many ranks as were allocated.
+	if slurm && slurmTasks() == "" {
+		return "", errors.New("PMI_LIBRARY is Slurm's, but srun did not start this process")
 	}
 	return "PMI_LIBRARY is set, and loaded", nil
 }
