@@ -30,7 +30,7 @@ type Config struct {
 	// Packets is how many packets all peers share. Beyond that, a peer that
 	// holds none gets one more, so that stalled peers starve nobody.
 	Packets int
-	// Transfers is the same for transfers.
+	// Transfers is the same for transfers, and again for Receives.
 	Transfers int
 	// PeerPackets and PeerTransfers bound what one peer holds.
 	PeerPackets, PeerTransfers int
@@ -72,6 +72,7 @@ type Hub struct {
 	lent, returned, spare [][]byte
 
 	transfers table[Transfer]
+	begun     [lanes]int // open transfers
 	regions   table[Region]
 }
 

@@ -13,9 +13,10 @@ type Peer struct {
 	rank int
 	caps server.Caps
 
-	filling            *Packet // staged, and open to more frames
-	seq                uint32  // of the next packet
-	packets, transfers int     // held now
+	filling   *Packet    // staged, and open to more frames
+	seq       uint32     // of the next packet
+	packets   int        // held now
+	transfers [lanes]int // open now
 
 	cause   error
 	polls   int // since Shut
