@@ -63,12 +63,13 @@ func (h *Hub) Take() []*Packet {
 	return h.taken
 }
 
-// nextPacket stages an empty packet for p to fill, if there is room.
-func (p *Peer) nextPacket() *Packet {
-	h := p.hub
-	if p.cause != nil || !admit(p.packets, h.cfg.PeerPackets, h.packets.used(), h.cfg.Packets) {
+// Borrow returns an empty packet for the server's own use, which counts against
+// p until it is released. It returns nil if there is no room now, or p is shut.
+func (p *Peer) Borrow() *Packet {
+	if !p.HasRoom() {
 		return nil
 	}
+	h := p.hub
 	if len(h.packets.free) == 0 {
 		if err := h.addPackets(extraPackets); err != nil {
 			p.Shut(err)
@@ -76,12 +77,29 @@ func (p *Peer) nextPacket() *Packet {
 		}
 	}
 	pk := h.packets.get()
-	pk.Peer, pk.Data = p, pk.Data[:headerSize]
+	pk.Peer, pk.Data = p, pk.Data[:0]
+	p.packets++
+	return pk
+}
+
+// HasRoom reports whether p may take another packet.
+func (p *Peer) HasRoom() bool {
+	h := p.hub
+	return p.cause == nil && admit(p.packets, h.cfg.PeerPackets, h.packets.used(), h.cfg.Packets)
+}
+
+// nextPacket stages a packet for p to fill with frames, if there is room.
+func (p *Peer) nextPacket() *Packet {
+	pk := p.Borrow()
+	if pk == nil {
+		return nil
+	}
+	h := p.hub
+	pk.Data = pk.Data[:headerSize]
 	*(*[rankOffset]byte)(pk.Data) = h.opts.Job
 	binary.LittleEndian.PutUint32(pk.Data[rankOffset:], uint32(h.opts.Rank))
 	binary.LittleEndian.PutUint32(pk.Data[seqOffset:], p.seq)
 	p.seq++
-	p.packets++
 	p.filling = pk
 	h.staged = append(h.staged, pk)
 	return pk
