@@ -45,24 +45,34 @@ func (n *Network) watchHost(ctx context.Context, sock net.Conn, cutOff func(erro
 	raw, _ := tcp.SyscallConn()
 	raw.Control(func(fd uintptr) { limitBackoff(int(fd), probe) })
 	n.wg.Go(func() {
-		tick := time.NewTicker(timeout / 8)
-		defer tick.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick.C:
-			}
-			var silence time.Duration
-			if raw.Control(func(fd uintptr) { silence = unanswered(int(fd)) }) != nil {
-				return
-			}
-			if silence >= patience(timeout) {
-				cutOff(n.errSilent())
-				return
-			}
+		if n.fallsSilent(ctx, raw) {
+			cutOff(n.errSilent())
 		}
 	})
+}
+
+// A controller lends out a socket's descriptor, or fails once that is closed. A
+// Conn that owns its socket and has closed the [net.Conn] for it must be one.
+type controller interface {
+	Control(func(fd uintptr)) error
+}
+
+// fallsSilent waits for the other kernel to stop answering, and reports false if
+// ctx ends or the socket is closed first.
+func (n *Network) fallsSilent(ctx context.Context, sock controller) bool {
+	tick := time.NewTicker(n.opts.PeerTimeout / 8)
+	defer tick.Stop()
+	for silence := time.Duration(0); silence < patience(n.opts.PeerTimeout); {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-tick.C:
+		}
+		if sock.Control(func(fd uintptr) { silence = unanswered(int(fd)) }) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // awaitHangUp returns the cause when the other end of sock has gone, or ctx has

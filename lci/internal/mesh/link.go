@@ -161,11 +161,13 @@ func (p *port) run(ctx context.Context, l *link, sock net.Conn, theirs *offer) {
 	}
 	p.net.opts.Logger.Debug("linked", "peer", l.peer, "device", p.index, "server", p.names[index])
 	p.owner.Linked(l.peer, index, conn, theirs.Greeting[:theirs.GreetingLen])
-	if owned {
+	if !owned {
+		p.lose(l, awaitHangUp(ctx, sock))
+	} else if c, ok := conn.(controller); ok && p.net.fallsSilent(ctx, c) {
+		p.lose(l, p.net.errSilent())
+	} else {
 		<-ctx.Done()
 		p.lose(l, context.Cause(ctx))
-	} else {
-		p.lose(l, awaitHangUp(ctx, sock))
 	}
 }
 
