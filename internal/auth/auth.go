@@ -91,7 +91,7 @@ func (p Protocol) sum(step byte, messages ...*message) []byte {
 	for _, m := range messages {
 		h.Write(m.signed())
 	}
-	io.WriteString(h, p.Name)
+	h.Write([]byte(p.Name))
 	return h.Sum(nil)
 }
 
@@ -150,7 +150,7 @@ func (p Protocol) readHello(conn net.Conn) (*message, error) {
 		err = ErrSecret
 	}
 	if err != nil && hello != nil {
-		conn.Write(p.newMessage(refused)[:])
+		_, _ = conn.Write(p.newMessage(refused)[:])
 	}
 	return hello, err
 }
@@ -214,13 +214,13 @@ func cut(err error) error {
 func Guard(ctx context.Context, conn net.Conn, f func() error) error {
 	expired := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		conn.SetDeadline(time.Unix(1, 0))
+		_ = conn.SetDeadline(time.Unix(1, 0))
 		close(expired)
 	})
 	err := f()
 	if !stop() {
 		<-expired
-		conn.SetDeadline(time.Time{})
+		_ = conn.SetDeadline(time.Time{})
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

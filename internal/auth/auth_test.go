@@ -158,7 +158,7 @@ func TestStalledStrangersAreBoundedAndLockNobodyOut(t *testing.T) {
 			for range 5 * lobbySize {
 				conn, err := dial(t.Context())
 				require.NoError(t, err)
-				conn.Write(says)
+				_, _ = conn.Write(says)
 			}
 			_, _, err := ours.Dial(t.Context(), dial)
 			require.NoError(t, err)
@@ -174,9 +174,9 @@ func TestADisplacedMemberGetsIn(t *testing.T) {
 		conn, err := dial(ctx)
 		if dials++; dials == 1 { // the member is paused here, until it is cut off
 			for range lobbySize {
-				dial(ctx)
+				_, _ = dial(ctx)
 			}
-			conn.Read(make([]byte, 1))
+			_, _ = conn.Read(make([]byte, 1))
 		}
 		return conn, err
 	})

@@ -64,7 +64,7 @@ func (d *door) knocked() (waiting bool) {
 		return false
 	}
 	if raw, err := l.SyscallConn(); err == nil {
-		raw.Control(func(fd uintptr) {
+		_ = raw.Control(func(fd uintptr) {
 			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 			waiting = n > 0
 		})
@@ -73,9 +73,9 @@ func (d *door) knocked() (waiting bool) {
 }
 
 func (p Protocol) turnAway(conn net.Conn) {
-	conn.SetReadDeadline(time.Now().Add(grace))
+	_ = conn.SetReadDeadline(time.Now().Add(grace))
 	_, _ = p.readMessage(conn) // closing on unread bytes would reset the connection
-	conn.Write(p.newMessage(full)[:])
+	_, _ = conn.Write(p.newMessage(full)[:])
 	conn.Close()
 }
 

@@ -41,9 +41,9 @@ func (n *Network) watchHost(ctx context.Context, sock net.Conn, cutOff func(erro
 	}
 	timeout := n.opts.PeerTimeout
 	probe := max(time.Second, (timeout / 8).Truncate(time.Second))
-	tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: probe, Interval: probe, Count: int(timeout/probe) - 1})
+	_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true, Idle: probe, Interval: probe, Count: int(timeout/probe) - 1})
 	raw, _ := tcp.SyscallConn()
-	raw.Control(func(fd uintptr) { limitBackoff(int(fd), probe) })
+	_ = raw.Control(func(fd uintptr) { limitBackoff(int(fd), probe) })
 	n.wg.Go(func() {
 		if n.fallsSilent(ctx, raw) {
 			cutOff(n.errSilent())

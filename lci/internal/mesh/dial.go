@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,6 +123,7 @@ func (n *Network) dialAny(ctx context.Context, addrs []netip.AddrPort) (winner n
 		case r := <-results:
 			running--
 			switch {
+			case r.err != nil && ctx.Err() != nil:
 			case r.err != nil:
 				errs = append(errs, r.err)
 				if errors.Is(r.err, syscall.ECONNREFUSED) {
@@ -138,7 +140,7 @@ func (n *Network) dialAny(ctx context.Context, addrs []netip.AddrPort) (winner n
 	if winner != nil {
 		return winner, nil
 	}
-	return nil, errors.Join(append(errs, ctx.Err())...)
+	return nil, cmp.Or(errors.Join(errs...), ctx.Err())
 }
 
 func (n *Network) dialTCP(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {

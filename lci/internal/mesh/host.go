@@ -1,13 +1,18 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"runtime"
 	"syscall"
+	"time"
+
+	"github.com/golci/golci/internal/auth"
 )
 
 // abstractSockets says that Unix sockets can have names outside the file system.
@@ -107,6 +112,49 @@ func (n *Network) oneHost(ctx context.Context, neighbours map[int]card, signs *n
 	}
 	return one, nil
 }
+
+// nameHost names this host, in a job of several, after the first of its ranks to
+// get here. That rank tells the others until stop is called. Nothing that a
+// kernel says of itself would do: clones of a virtual machine say the same.
+func (n *Network) nameHost(ctx context.Context) (stop func(), err error) {
+	if !abstractSockets {
+		return func() {}, nil
+	}
+	addr := abstract("unix", n.name("host"))
+	l, err := net.ListenUnix(addr.Net, addr)
+	if err == nil {
+		n.host = hostOf(n.Rank())
+		n.wg.Go(func() {
+			defer l.Close()
+			for sock, err := l.Accept(); err == nil; sock, err = l.Accept() {
+				_, _ = io.WriteString(sock, n.host) // the reader checks
+				sock.Close()
+			}
+		})
+		return func() { l.Close() }, nil
+	}
+	if !errors.Is(err, syscall.EADDRINUSE) {
+		return nil, err
+	}
+	sock, err := dialUnix(ctx, addr)
+	if errors.Is(err, syscall.ECONNREFUSED) { // it is bound but not yet listened on, or has gone
+		time.Sleep(time.Millisecond)
+		return n.nameHost(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer sock.Close()
+	return func() {}, auth.Guard(ctx, sock, func() error {
+		name, err := io.ReadAll(io.LimitReader(sock, 64))
+		if n.host = string(name); n.host == "" {
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		return err
+	})
+}
+
+func hostOf(rank int) string { return fmt.Sprint("host of rank ", rank) }
 
 // claimSlot numbers the ranks of this host that have the same NICs to choose
 // from, whatever their ranks are. Without a number a rank still works.

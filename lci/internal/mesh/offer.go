@@ -32,7 +32,7 @@ var errBadOffer = errors.New("the peer sent a malformed offer")
 
 func serverHash(name string) uint32 {
 	h := fnv.New32a()
-	io.WriteString(h, name)
+	h.Write([]byte(name))
 	return h.Sum32()
 }
 

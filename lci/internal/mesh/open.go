@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -38,7 +39,7 @@ const (
 // only after the last fence, so that it leaves nobody waiting.
 func Open(ctx context.Context, job bootstrap.Job, opts Options) (*Network, error) {
 	n := &Network{
-		opts: opts, job: job, host: hostID(),
+		opts: opts, job: job, host: cmp.Or(hostID(), hostOf(0)),
 		nonce:   make([]byte, 32),
 		devices: make(map[int]*device),
 		addrs:   make(map[int][]netip.AddrPort),
@@ -99,6 +100,11 @@ func (n *Network) open(ctx context.Context) error {
 	}
 
 	if !oneHost {
+		stop, err := n.nameHost(ctx)
+		if err != nil {
+			return fmt.Errorf("finding the ranks on this host: %w", err)
+		}
+		defer stop()
 		tcp.close()
 		tcp, mine = nil, card{}
 		if n.plan, unfit = choose.Choose(describe, n.opts.Request(false)); unfit == nil {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
+	"sync"
 	"testing"
 	"time"
 
@@ -142,11 +144,11 @@ func TestStrangersDisturbNothing(t *testing.T) {
 				require.NoError(t, err)
 				defer sock.Close()
 				garbage := make([]byte, i%4*50) // some say nothing, or too little
-				random.Read(garbage)
+				_, _ = random.Read(garbage)
 				if i%8 > 4 {
 					copy(garbage, "gLCI\x01\x00\x00\x00")
 				}
-				sock.Write(garbage)
+				_, _ = sock.Write(garbage)
 			}
 		}
 		b.hearsNothing(t)
@@ -164,4 +166,22 @@ func FuzzCard(f *testing.F) {
 			require.EqualValues(t, server.WireVersion, c.Version)
 		}
 	})
+}
+
+func TestRanksOfAHostAgreeOnItsName(t *testing.T) {
+	nets := openJob(t, 16, options("probe", nil))
+	stops, errs := make([]func(), len(nets)), make([]error, len(nets))
+	var wg sync.WaitGroup
+	for rank, n := range nets {
+		if abstractSockets {
+			n.host = fmt.Sprint("unnamed ", rank)
+		}
+		wg.Go(func() { stops[rank], errs[rank] = n.nameHost(t.Context()) })
+	}
+	wg.Wait()
+	require.NoError(t, errors.Join(errs...))
+	for rank, n := range nets {
+		stops[rank]()
+		require.Equal(t, nets[0].Host(), n.Host())
+	}
 }

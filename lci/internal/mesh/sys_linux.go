@@ -3,28 +3,17 @@ package mesh
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"os"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// hostID names this kernel's boot and this network namespace.
-func hostID() string {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		name, _ := os.Hostname()
-		boot = []byte(name)
-	}
-	var ns unix.Stat_t
-	_ = unix.Stat("/proc/thread-self/ns/net", &ns) // without /proc, all look alike
-	return fmt.Sprintf("%s/%d", strings.TrimSpace(string(boot)), ns.Ino)
-}
+// hostID is not needed where there are abstract sockets.
+func hostID() string { return "" }
 
 // hungUp reports whether the other end of a socket has gone, and the socket's
 // error if it has one.
@@ -47,7 +36,7 @@ func hungUp(fd int) (bool, error) {
 // because this process was paused.
 func dialWithin(ctx context.Context, addr netip.AddrPort, timeout time.Duration) (net.Conn, error) {
 	setTimeout := func(raw syscall.RawConn, d time.Duration) (err error) {
-		raw.Control(func(fd uintptr) {
+		_ = raw.Control(func(fd uintptr) {
 			err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(d.Milliseconds()))
 		})
 		return os.NewSyscallError("setsockopt", err)
