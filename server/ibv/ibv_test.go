@@ -1,0 +1,16 @@
+//go:build ibv && linux && cgo
+
+package ibv
+
+import (
+	"testing"
+
+	"github.com/golci/golci/server"
+	"github.com/golci/golci/server/servertest"
+)
+
+var driver = server.Driver{Name: name, Open: Open}
+
+func TestContract(t *testing.T) {
+	servertest.Run(t, servertest.Config{Driver: driver, Slow: 8, Timeout: 15e9})
+}
