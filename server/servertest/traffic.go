@@ -18,7 +18,7 @@ const (
 
 var noise = sync.OnceValue(func() []byte {
 	b := make([]byte, largest+1<<17)
-	rand.NewChaCha8([32]byte{}).Read(b)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // it cannot fail
 	return b
 })
 

@@ -109,7 +109,7 @@ func (p *port) lose(r *route, cause error) {
 // cut ends a route at both its ends.
 func (p *port) cut(r *route, cause error) {
 	if r.conn != nil {
-		r.conn.pair.cut()
+		r.conn.cut()
 		far := r.conn.far.endpoint.port
 		far.lose(far.route(p.network.rank), cause)
 	}

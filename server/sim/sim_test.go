@@ -120,7 +120,7 @@ func faultyRun(t *testing.T, seed uint64, faults sim.Faults) (log []string) {
 				mapped, _ = a.conn.(server.Mapper).Map(key, 10)
 			}
 		}
-		log = append(log, fmt.Sprint(mapped, a.conn.Send(0, i, nil), a.poll(), b.poll()))
+		log = append(log, fmt.Sprint(len(mapped), a.conn.Send(0, i, nil), a.poll(), b.poll()))
 	}
 	return log
 }

@@ -107,7 +107,7 @@ func (c *conn) Control(f func(fd uintptr)) error {
 }
 
 func (c *conn) Start() {
-	if err := c.server.start(c); err != nil {
+	if err := c.server.watch.add(c); err != nil {
 		c.Shut(fmt.Errorf("tcp: watching the socket: %w", explain(err)))
 	}
 }

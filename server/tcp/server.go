@@ -22,26 +22,19 @@ import (
 // Name is the back end's name in settings and counters.
 const Name = "tcp"
 
-const (
-	// maxDirect is the most connections that Poll reads without first asking
-	// which of them have data.
-	maxDirect = 2
-	// maxBatch is the most connections that one Poll reads, and that gather
-	// frames at once. It bounds the buffers in use.
-	maxBatch = 32
-)
+// maxBatch is about the most connections that one Poll reads, and that gather
+// frames at once. It bounds the buffers in use.
+const maxBatch = 32
 
 type tcpServer struct {
-	conns   []*conn // started, and not down
+	watch   watcher // the connections that are started, and not down
 	writers []*conn // have bytes to write
 	readers []*conn // were read by the last Poll, which lent out their buffers
 	closing []*conn // shut, and not down
 	done    []server.Done
 	// roomMade says that a refused Send could now succeed.
 	roomMade bool
-	// poller watches conns once there have been more than maxDirect.
-	poller  *poller
-	buffers bufferPool
+	buffers  bufferPool
 
 	mu     sync.Mutex
 	linked map[*conn]struct{} // own a socket; Link adds to it
@@ -62,28 +55,6 @@ func (s *tcpServer) Link(_ context.Context, peer int, sock net.Conn) (server.Con
 	defer s.mu.Unlock()
 	s.linked[c] = struct{}{}
 	return c, nil
-}
-
-func (s *tcpServer) start(c *conn) error {
-	s.conns = append(s.conns, c)
-	if s.poller != nil {
-		return s.poller.add(c)
-	}
-	if len(s.conns) <= maxDirect {
-		return nil
-	}
-	p, err := newPoller()
-	if err != nil {
-		return err
-	}
-	for _, c := range s.conns {
-		if err := p.add(c); err != nil {
-			p.close()
-			return err
-		}
-	}
-	s.poller = p
-	return nil
 }
 
 // memory stands for any buffer: the kernel needs none to be registered.
@@ -108,20 +79,24 @@ func (s *tcpServer) Flush() (pending bool) {
 func (s *tcpServer) Poll(ev *server.Events) {
 	s.reclaim()
 	s.Flush()
-	if s.poller == nil {
-		s.readers = append(s.readers, s.conns...)
-	} else {
-		s.readers = s.poller.appendReady(s.readers)
-	}
-	for _, c := range s.readers {
-		if c.cause == nil {
-			c.read(ev)
-		}
-	}
+	before := len(ev.Frames)
+	s.readers = append(s.readers, s.watch.direct...)
+	read(s.readers, ev)
+	direct := len(s.readers)
+	s.readers = s.watch.appendReady(s.readers, len(ev.Frames) > before)
+	read(s.readers[direct:], ev)
 	if len(s.closing) > 0 {
 		s.closing = slices.DeleteFunc(s.closing, func(c *conn) bool { return s.finish(c, ev) })
 	}
 	ev.Done, s.done = append(ev.Done, s.done...), s.done[:0]
+}
+
+func read(conns []*conn, ev *server.Events) {
+	for _, c := range conns {
+		if c.cause == nil {
+			c.read(ev)
+		}
+	}
 }
 
 // reclaim ends the loan of the last Poll's frames.
@@ -140,11 +115,8 @@ func (s *tcpServer) finish(c *conn, ev *server.Events) bool {
 		return false
 	}
 	c.abandon()
-	if s.poller != nil {
-		s.poller.remove(c)
-	}
-	isC := func(other *conn) bool { return other == c }
-	s.conns, s.writers = slices.DeleteFunc(s.conns, isC), slices.DeleteFunc(s.writers, isC)
+	s.watch.remove(c)
+	s.writers = slices.DeleteFunc(s.writers, func(other *conn) bool { return other == c })
 	s.mu.Lock()
 	delete(s.linked, c)
 	s.mu.Unlock()
@@ -162,13 +134,7 @@ func (s *tcpServer) Arm(sleep *server.Sleep) bool {
 	for _, c := range s.writers {
 		sleep.Writable = append(sleep.Writable, c.fd)
 	}
-	if s.poller != nil {
-		sleep.Readable = s.poller.appendDescriptors(sleep.Readable)
-		return true
-	}
-	for _, c := range s.conns {
-		sleep.Readable = append(sleep.Readable, c.fd)
-	}
+	sleep.Readable = s.watch.appendDescriptors(sleep.Readable)
 	return true
 }
 
@@ -178,9 +144,7 @@ func (s *tcpServer) Close() error {
 	for c := range s.linked {
 		unix.Close(c.fd)
 	}
-	if s.poller != nil {
-		s.poller.close()
-	}
-	s.linked, s.poller, s.buffers = nil, nil, bufferPool{}
+	s.watch.close()
+	s.linked, s.buffers = nil, bufferPool{}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"net"
+	"slices"
 	"testing"
 	"time"
 
@@ -140,26 +141,45 @@ func TestShutEndsUnderFlood(t *testing.T) {
 func TestIdlePeersHoldNoBuffer(t *testing.T) {
 	const peers = 3 * maxBatch
 	s := open(t)
+	var conns []*conn
 	for peer := range peers {
-		_, far := link(t, s, peer)
+		c, far := link(t, s, peer)
+		conns = append(conns, c)
 		write(t, far, frames.Append(nil, 0, 0, nil))
 	}
 	held := func() (n int) {
-		for _, c := range s.conns {
+		for _, c := range conns {
 			n += (cap(c.in) + cap(c.out)) / bufferSize
 		}
 		return n
 	}
-	for _, c := range s.conns {
+	for _, c := range conns {
 		require.True(t, c.Send(0, 0, nil))
 		require.LessOrEqual(t, held(), maxBatch)
 	}
 	pollUntil(t, s, func(ev *server.Events) bool {
-		require.LessOrEqual(t, held(), maxBatch+1)
+		require.LessOrEqual(t, held(), maxBatch+maxDirect)
 		return len(ev.Frames) == peers
 	})
 	require.True(t, s.Arm(new(server.Sleep)))
 	require.Zero(t, held())
+}
+
+func TestBusyPeersAreReadDirectly(t *testing.T) {
+	s := open(t)
+	var conns []*conn
+	var socks []net.Conn
+	for peer := range 2 * maxDirect {
+		c, far := link(t, s, peer)
+		conns, socks = append(conns, c), append(socks, far)
+	}
+	for _, peer := range []int{2, 3, 0, 1, 2} {
+		for range 2 * promoteAt {
+			write(t, socks[peer], frames.Append(nil, 0, 0, nil))
+			pollUntil(t, s, func(ev *server.Events) bool { return len(ev.Frames) > 0 })
+		}
+		require.True(t, slices.Equal(conns[peer:peer+1], s.watch.direct))
+	}
 }
 
 func TestLinkNeedsDescriptor(t *testing.T) {
