@@ -37,7 +37,7 @@ func catchSignals(c chan<- os.Signal) (stop func()) {
 		syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT,
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT,
 	} {
-		if !signal.Ignored(s) { // as under nohup
+		if s != syscall.SIGHUP || !signal.Ignored(s) { // leave nohup in force
 			signal.Notify(c, s)
 		}
 	}
