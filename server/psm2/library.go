@@ -46,6 +46,7 @@ var load = sync.OnceValue(func() error {
 		"psm2_mq_cancel":                 &f.mq_cancel,
 		"psm2_mq_ipeek2":                 &f.mq_ipeek2,
 		"psm2_mq_test2":                  &f.mq_test2,
+		"psm2_mq_get_stats":              &f.mq_get_stats,
 	})
 })
 
@@ -131,6 +132,9 @@ func (e endpoint) run(ops []op, results []result) []result {
 }
 
 func (e endpoint) progress() { C.lp_progress(e.c) }
+
+// bufferedBytes counts what arrived before its receive, and so was copied twice.
+func (e endpoint) bufferedBytes() uint64 { return uint64(C.lp_buffered_bytes(e.c)) }
 
 // peek reports whether run would return a result.
 func (e endpoint) peek() bool { return C.lp_peek(e.c.mq) != 0 }

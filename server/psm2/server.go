@@ -200,6 +200,9 @@ func (s *psmServer) Arm(sleep *server.Sleep) bool {
 }
 
 func (s *psmServer) Close() error {
+	s.mu.Lock()
+	s.opts.Logger.Debug("psm2: close", "buffered_bytes", s.ep.bufferedBytes())
+	s.mu.Unlock()
 	if err := errors.Join(s.closeEndpoint(), s.free()); err != nil {
 		return fmt.Errorf("psm2: %w", err)
 	}

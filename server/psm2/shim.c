@@ -78,6 +78,13 @@ void lp_progress(lp_endpoint e)
 	lp.poll((psm2_ep_t)e.ep);
 }
 
+uint64_t lp_buffered_bytes(lp_endpoint e)
+{
+	psm2_mq_stats_t stats;
+	lp.mq_get_stats((psm2_mq_t)e.mq, &stats);
+	return stats.rx_sys_bytes;
+}
+
 static void start(psm2_mq_t mq, lp_op *op)
 {
 	psm2_mq_tag_t tag = {.tag = {op->tag[0], op->tag[1], op->tag[2]}};

@@ -25,6 +25,7 @@ struct lp_funcs {
 	LP_FUNC(mq_cancel);
 	LP_FUNC(mq_ipeek2);
 	LP_FUNC(mq_test2);
+	LP_FUNC(mq_get_stats);
 };
 
 extern struct lp_funcs lp;
@@ -62,6 +63,7 @@ int lp_shares_memory(lp_endpoint e, uint64_t id);
 int lp_connect(lp_endpoint e, uint64_t id, uintptr_t *peer);
 int lp_disconnect(lp_endpoint e, uintptr_t peer);
 void lp_progress(lp_endpoint e);
+uint64_t lp_buffered_bytes(lp_endpoint e);
 
 // lp_run starts n operations in order, and then collects up to max results.
 int lp_run(uintptr_t mq, lp_op *ops, int n, lp_result *results, int max);
