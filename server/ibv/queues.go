@@ -2,11 +2,7 @@
 
 package ibv
 
-/*
-#cgo noescape lv_run
-#cgo nocallback lv_run
-#include "shim.h"
-*/
+// #include "shim.h"
 import "C"
 
 import (
@@ -58,15 +54,21 @@ func statusError(wc *completion) error {
 }
 
 // queues is the protection domain and the queues that all connections share.
-type queues struct{ c C.lv_queues }
+type queues struct{ c *C.lv_queues }
 
 func (q *queues) create(a *adapter, completions, receives int) error {
 	const entrySize = 64
-	err := check("create queues", C.lv_create_queues(a.context, C.int(completions), C.int(receives), &q.c))
+	q.c = new(C.lv_queues)
+	err := check("create queues", C.lv_create_queues(a.context, C.int(completions), C.int(receives), q.c))
 	return explain(err, (completions+receives)*entrySize)
 }
 
-func (q *queues) destroy() error { return check("destroy queues", C.lv_destroy_queues(&q.c)) }
+func (q *queues) destroy() error {
+	if q.c == nil {
+		return nil
+	}
+	return check("destroy queues", C.lv_destroy_queues(q.c))
+}
 
 func (q *queues) fd() int { return int(q.c.channel.fd) }
 
@@ -125,9 +127,9 @@ type queuePair struct {
 // Verbs has no way to query that.
 func (q *queues) createPair() (queuePair, error) {
 	for inline := C.uint32_t(maxInline); ; inline /= 2 {
-		attr := C.struct_ibv_qp_init_attr{send_cq: q.c.cq, recv_cq: q.c.cq, srq: q.c.srq, qp_type: C.IBV_QPT_RC}
+		attr := &C.struct_ibv_qp_init_attr{send_cq: q.c.cq, recv_cq: q.c.cq, srq: q.c.srq, qp_type: C.IBV_QPT_RC}
 		attr.cap.max_send_wr, attr.cap.max_send_sge, attr.cap.max_inline_data = sendDepth, 1, inline
-		qp, errno := C.lv_create_qp(q.c.pd, &attr)
+		qp, errno := C.lv_create_qp(q.c.pd, attr)
 		if qp != nil {
 			return queuePair{qp, int(attr.cap.max_inline_data)}, nil
 		}

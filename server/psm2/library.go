@@ -2,12 +2,7 @@
 
 package psm2
 
-/*
-#cgo noescape lp_run
-#cgo nocallback lp_run
-#cgo nocallback lp_peek
-#include "shim.h"
-*/
+// #include "shim.h"
 import "C"
 
 import (

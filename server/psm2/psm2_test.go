@@ -133,7 +133,7 @@ func TestAnotherJobsMessagesAreDropped(t *testing.T) {
 	packet := b.hub.Take()[0]
 	long, err := fabric.Alloc(2 * messageSize)
 	require.NoError(t, err)
-	defer fabric.Free(long)
+	defer func() { require.NoError(t, fabric.Free(long)) }()
 	stranger.ep.run([]op{
 		newOp(opSend, addr, newTag(0, 1, 0, 0), packet.Data, 0),
 		newOp(opSend, addr, newTag(0, 1, 0, 0), long, 0),
