@@ -63,11 +63,14 @@ func (p processes) launch(ctx context.Context, j job, sizes []int) ([]sample, er
 	var samples []sample
 	for line := range strings.Lines(out) {
 		s := sample{job: j, Version: version}
-		if server, ok := s.parse(line); ok && server != c.server {
-			return nil, fmt.Errorf("%s carried the data, not %s", server, c.server)
-		} else if ok {
-			samples = append(samples, s)
+		server, ok := s.parse(line)
+		if !ok {
+			continue
 		}
+		if server != c.server {
+			return nil, fmt.Errorf("%s carried the data, not %s", server, c.server)
+		}
+		samples = append(samples, s)
 	}
 	if err == nil && len(samples) != len(sizes) {
 		err = fmt.Errorf("printed %d results for %d sizes", len(samples), len(sizes))
@@ -138,7 +141,7 @@ func (m mpi) command(c contender, j job, sizes []int) (env, argv []string) {
 			args = strings.Replace(args, "self,sm", "self,vader", 1)
 		}
 	} else if yield {
-		env = []string{"MPIR_CVAR_ENABLE_HEAVY_YIELD=1"}
+		env = []string{"MPIR_CVAR_CH4_PROGRESS_THROTTLE=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1"}
 	}
 	argv = append(append(argv, strings.Fields(args)...), m.bench, j.Workload)
 	if j.Workload != "startup" {

@@ -19,14 +19,17 @@ const (
 	maxBatch = 4
 	// maxRetries is how often a pass repeats a job whose distance changed.
 	maxRetries = 2
+	// hopeless is how many times slower than another a peer must be for one
+	// sample of it to do.
+	hopeless = 2
 )
 
 // A heat is the jobs of one task. They take turns at the same few sizes, so
 // that they tend to meet the same distance.
 type heat struct {
-	jobs   []job
-	sizes  []int
-	wanted map[point]bool
+	rows  []row
+	jobs  []job
+	sizes []int
 }
 
 // plan returns the heats that rows need, with each point once.
@@ -37,9 +40,10 @@ func plan(rows []row, available func(contender string) bool) []*heat {
 		key := r.peers()[0].task
 		h := byTask[key]
 		if h == nil {
-			h = &heat{wanted: map[point]bool{}}
+			h = new(heat)
 			byTask[key], heats = h, append(heats, h)
 		}
+		h.rows = append(h.rows, r)
 		if at, found := slices.BinarySearch(h.sizes, r.size); !found {
 			h.sizes = slices.Insert(h.sizes, at, r.size)
 		}
@@ -47,7 +51,6 @@ func plan(rows []row, available func(contender string) bool) []*heat {
 			if available(j.Contender) && !slices.Contains(h.jobs, j) {
 				h.jobs = append(h.jobs, j)
 			}
-			h.wanted[point{j, r.size}] = true
 		}
 	}
 	return heats
@@ -79,7 +82,7 @@ func (s *session) run(ctx context.Context, heats []*heat, passes int) (err error
 	for pass := range passes {
 		for i, h := range heats {
 			log.Printf("pass %d of %d, task %d of %d (%s), floor %.0f ns, %v so far",
-				pass+1, passes, i+1, len(heats), h.name(), s.floor, time.Since(start).Round(time.Second))
+				pass+1, passes, i+1, len(heats), h.rows[0].Workload, s.floor, time.Since(start).Round(time.Second))
 			if err := s.runHeat(ctx, h, pass); err != nil {
 				return err
 			}
@@ -88,19 +91,12 @@ func (s *session) run(ctx context.Context, heats []*heat, passes int) (err error
 	return nil
 }
 
-func (h *heat) name() string {
-	if len(h.jobs) == 0 {
-		return "no contender"
-	}
-	return h.jobs[0].Workload
-}
-
 func (s *session) runHeat(ctx context.Context, h *heat, pass int) error {
 	for batch := range slices.Chunk(h.sizes, maxBatch) {
 		for turn := range h.jobs {
 			j := h.jobs[(turn+pass)%len(h.jobs)]
 			sizes := slices.DeleteFunc(slices.Clone(batch), func(size int) bool {
-				return !h.wanted[point{j, size}] || s.settled(point{j, size})
+				return !slices.ContainsFunc(h.rows, func(r row) bool { return r.size == size && s.needs(r, j) })
 			})
 			if err := s.sample(ctx, j, sizes, maxRetries); err != nil {
 				return err
@@ -110,12 +106,34 @@ func (s *session) runHeat(ctx context.Context, h *heat, pass int) error {
 	return nil
 }
 
-// settled reports whether p has failed, or has a sample to reuse at the
-// present distance.
-func (s *session) settled(p point) bool {
+// needs reports whether r would gain from a sample of j at the present distance.
+func (s *session) needs(r row, j job) bool {
+	p := point{j, r.size}
+	switch {
+	case slices.ContainsFunc(s.samples, func(e sample) bool { return e.point() == p && e.Failure != "" }):
+		return false
+	case j == r.ours():
+		return true
+	case !slices.Contains(r.peers(), j) || s.ns(s.reused, p) > 0:
+		return false
+	}
+	ns := s.ns(s.samples, p)
+	return !slices.ContainsFunc(r.peers(), func(rival job) bool {
+		best := s.ns(s.samples, point{rival, r.size})
+		return best > 0 && ns > hopeless*best
+	})
+}
+
+// ns returns the median of p's samples at the present distance, or 0.
+func (s *session) ns(samples []sample, p point) float64 {
 	now := between(s.floor, s.floor, s.near)
-	return slices.ContainsFunc(s.samples, func(e sample) bool { return e.point() == p && e.Failure != "" }) ||
-		slices.ContainsFunc(s.reused, func(e sample) bool { return e.point() == p && e.distance(s.near) == now })
+	var found []sample
+	for _, e := range samples {
+		if e.point() == p && e.Failure == "" && e.distance(s.near) == now {
+			found = append(found, e)
+		}
+	}
+	return median(found, func(e sample) float64 { return e.Ns })
 }
 
 // sample launches j between two floors. If they disagree, it tries again in
