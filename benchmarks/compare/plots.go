@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"image/color"
 	"math"
@@ -20,14 +21,14 @@ import (
 
 // A chart is one quantity against the size of a message.
 type chart struct {
-	name, axis string
+	name, unit string
 	task       task
 	y          func(size int, ns float64) float64
 }
 
 var charts = []chart{
-	{"latency", "one-way latency, µs (lower is better)", pingpong, func(_ int, ns float64) float64 { return ns / 1e3 }},
-	{"bandwidth", "bandwidth, GB/s (higher is better)", stream, func(size int, ns float64) float64 { return float64(size) / ns }},
+	{"latency", "µs", pingpong, func(_ int, ns float64) float64 { return ns / 1e3 }},
+	{"bandwidth", "GB/s", stream, func(size int, ns float64) float64 { return float64(size) / ns }},
 }
 
 // styles has ours first. The colours are from Okabe and Ito's palette, which
@@ -50,7 +51,7 @@ func (r *report) drawPlots(dir, format string) error {
 			for _, d := range []distance{far, near} {
 				p, err := r.plot(s, c, d)
 				if p != nil {
-					err = p.Save(17*vg.Centimeter, 11*vg.Centimeter, filepath.Join(dir, fmt.Sprintf("%s-%s-%s.%s", s.name, c.name, d, format)))
+					err = save(p, filepath.Join(dir, fmt.Sprintf("%s-%s-%s", s.name, c.name, d)), format)
 				}
 				if err != nil {
 					return err
@@ -61,13 +62,36 @@ func (r *report) drawPlots(dir, format string) error {
 	return nil
 }
 
+// save draws p with a margin, and its legend in the corner that the curves
+// leave empty.
+func save(p *plot.Plot, path, format string) error {
+	canvas, err := draw.NewFormattedCanvas(18*vg.Centimeter, 12*vg.Centimeter, format)
+	if err != nil {
+		return err
+	}
+	const margin = 3 * vg.Millimeter
+	whole := draw.New(canvas)
+	whole.SetColor(color.White)
+	whole.Fill(whole.Rectangle.Path())
+	inner, legend := draw.Crop(whole, margin, -margin, margin, -margin), p.Legend
+	legend.Top, legend.Left, legend.Padding = true, true, vg.Millimeter
+	p.Legend = plot.NewLegend()
+	p.Draw(inner)
+	legend.Draw(draw.Crop(p.DataCanvas(inner), margin, 0, 0, 0))
+	var image bytes.Buffer
+	if _, err := canvas.WriteTo(&image); err != nil {
+		return err
+	}
+	return os.WriteFile(path+"."+format, image.Bytes(), 0o666)
+}
+
 // plot returns nil if no contender has two sizes.
 func (r *report) plot(s *section, c chart, d distance) (*plot.Plot, error) {
 	p := plot.New()
-	p.Title.Text = fmt.Sprintf("%s over %s, CPUs %s (floor %.0f ns)", c.task.Workload, s.title, d, r.floor(d))
+	p.Title.Text = fmt.Sprintf("%s %s over %s, CPUs %s (floor %.0f ns)", c.task.Workload, c.name, s.title, d, r.floor(d))
 	p.X.Label.Text, p.X.Scale, p.X.Tick.Marker = "message size", plot.LogScale{}, plot.TickerFunc(sizeTicks)
-	p.Y.Label.Text, p.Y.Scale, p.Y.Tick.Marker = c.axis, plot.LogScale{}, plot.TickerFunc(decimalTicks)
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs = true, true, vg.Points(8)
+	p.Y.Label.Text, p.Y.Scale, p.Y.Tick.Marker = c.unit, plot.LogScale{}, plot.TickerFunc(decimalTicks)
+	p.Title.Padding = 3 * vg.Millimeter
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xe4}, color.Gray{0xe4}
 	p.Add(grid)

@@ -67,6 +67,6 @@ var workloads = append([]workload{
 	},
 	{
 		name: "startup", summary: "open, one barrier, close",
-		ranks: 2, flags: "verify", sizes: []int{0},
+		ranks: 2, flags: "time verify", sizes: []int{0},
 	},
 }, collectives...)
