@@ -1,0 +1,137 @@
+package lci
+
+import (
+	"context"
+
+	"github.com/golci/golci/cq"
+	"github.com/golci/golci/lci/internal/coll"
+)
+
+// The failures of collectives, for [errors.Is].
+var (
+	// ErrMismatch is the error of a collective whose ranks disagree, or to which
+	// another rank gave bad arguments. Every rank gets an error, no buffer has
+	// changed, and the team stays usable.
+	ErrMismatch = coll.ErrMismatch
+	// ErrAbandoned is the cause in a [PeerError] when the rank has given up the
+	// team's collectives: its context ended, or it called [Team.Shrink].
+	ErrAbandoned = coll.ErrAbandoned
+)
+
+// A Collective describes one rank's part in an operation of a whole team, for
+// [Team.Do] or [Team.PostCollective]. It is a plain value that may be used
+// again. Its destination and source may overlap in any way, so every collective
+// works in place. Counts are in elements, one for each rank, and the blocks that
+// they measure lie end to end in rank order.
+//
+// The functions that make one panic, as [Bytes] does, if T holds pointers.
+type Collective struct{ call coll.Call }
+
+// Do runs a collective and waits for this rank's part to end. All ranks start
+// the collectives of a team and device in the same order, and none ends before
+// all have started it.
+//
+// If a rank dies or its ctx ends, the collective fails on the ranks that still
+// need it with a [PeerError] that names it, and so do all later ones of the team
+// on this device. [Team.Shrink] makes a team that works again. Whatever the
+// outcome, nothing touches the buffers after Do returns.
+func (t *Team) Do(ctx context.Context, op Collective) error { return coll.Of(t.ep).Do(ctx, &op.call) }
+
+// PostCollective is [Team.Do] without waiting. The buffers and counts are the
+// library's until c gets its one signal, which carries value and any error.
+// Several collectives may be under way at once, and end in any order. It returns
+// an error, having started nothing, only if c is nil or the team is closed.
+func (t *Team) PostCollective(op Collective, c cq.Completion, value any) error {
+	return coll.Of(t.ep).Post(&op.call, c, value)
+}
+
+// Barrier is short for t.Do(ctx, [Barrier]()).
+func (t *Team) Barrier(ctx context.Context) error {
+	return coll.Of(t.ep).Do(ctx, &coll.Call{Kind: coll.Barrier})
+}
+
+// Barrier moves no data: it only ends once all ranks have started it.
+func Barrier() Collective { return Collective{coll.Call{Kind: coll.Barrier}} }
+
+// Broadcast copies root's buf into that of every other rank.
+func Broadcast[T any](buf []T, root int) Collective {
+	return describe(coll.Broadcast, buf, buf, root)
+}
+
+// Reduce combines the src of all ranks, element by element, into root's dst.
+// Other ranks' dst is ignored.
+func Reduce[T any](dst, src []T, op Op[T], root int) Collective {
+	c := describe(coll.Reduce, dst, src, root)
+	c.call.Op = op.op
+	return c
+}
+
+// Allreduce is [Reduce] into every rank's dst. All get the same bits.
+func Allreduce[T any](dst, src []T, op Op[T]) Collective {
+	c := describe(coll.Allreduce, dst, src, 0)
+	c.call.Op = op.op
+	return c
+}
+
+// ReduceScatter is [Reduce] with the result cut into equal blocks, of which
+// rank i gets the ith in dst.
+func ReduceScatter[T any](dst, src []T, op Op[T]) Collective {
+	return ReduceScatterv(dst, src, nil, op)
+}
+
+// ReduceScatterv is [ReduceScatter] with blocks of the given counts, which are
+// the same on all ranks.
+func ReduceScatterv[T any](dst, src []T, counts []int, op Op[T]) Collective {
+	c := describe(coll.ReduceScatter, dst, src, 0)
+	c.call.Op, c.call.SrcCounts = op.op, counts
+	return c
+}
+
+// Gather puts the src of rank i, all equally long, in the ith block of root's
+// dst. Other ranks' dst is ignored.
+func Gather[T any](dst, src []T, root int) Collective { return describe(coll.Gather, dst, src, root) }
+
+// Gatherv is [Gather] with blocks of the given counts, which only root needs.
+func Gatherv[T any](dst []T, counts []int, src []T, root int) Collective {
+	c := describe(coll.Gatherv, dst, src, root)
+	c.call.DstCounts = counts
+	return c
+}
+
+// Scatter cuts root's src into equal blocks, and puts the ith in the dst of
+// rank i. Other ranks' src is ignored.
+func Scatter[T any](dst, src []T, root int) Collective { return describe(coll.Scatter, dst, src, root) }
+
+// Scatterv is [Scatter] with blocks of the given counts, which only root needs.
+func Scatterv[T any](dst, src []T, counts []int, root int) Collective {
+	c := describe(coll.Scatterv, dst, src, root)
+	c.call.SrcCounts = counts
+	return c
+}
+
+// Allgather is [Gather] into every rank's dst.
+func Allgather[T any](dst, src []T) Collective { return Allgatherv(dst, nil, src) }
+
+// Allgatherv is [Allgather] with blocks of the given counts, which are the same
+// on all ranks.
+func Allgatherv[T any](dst []T, counts []int, src []T) Collective {
+	c := describe(coll.Allgather, dst, src, 0)
+	c.call.DstCounts = counts
+	return c
+}
+
+// Alltoall cuts src and dst into equal blocks, and puts block j of the src of
+// rank i in block i of the dst of rank j.
+func Alltoall[T any](dst, src []T) Collective { return describe(coll.Alltoall, dst, src, 0) }
+
+// Alltoallv is [Alltoall] with blocks of the given counts: srcCounts[j] on rank
+// i equals dstCounts[i] on rank j.
+func Alltoallv[T any](dst []T, dstCounts []int, src []T, srcCounts []int) Collective {
+	c := describe(coll.Alltoallv, dst, src, 0)
+	c.call.DstCounts, c.call.SrcCounts = dstCounts, srcCounts
+	return c
+}
+
+func describe[T any](kind coll.Kind, dst, src []T, root int) Collective {
+	return Collective{coll.Call{Kind: kind, Root: root, Elem: plainSize[T](), Dst: Bytes(dst), Src: Bytes(src)}}
+}

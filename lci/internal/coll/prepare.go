@@ -1,0 +1,251 @@
+package coll
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/golci/golci/lci/internal/proto"
+)
+
+// The most bytes that ride on the spine. Between two ranks it is one exchange,
+// and so pays for longer.
+const (
+	spineBytes     = 4 << 10
+	pairSpineBytes = 16 << 10
+)
+
+// prepare chooses the algorithm of a call: it sets up the value that r's spine
+// starts with, and writes the plan. The choice rests on the signature alone.
+func (r *run) prepare(c *Call, l *layout) {
+	me, n := l.inOrder.me, l.inOrder.n
+	r.kind, r.spine, r.kernel = c.Kind, l.spine, nil
+	if c.Kind == Barrier {
+		r.carry(signature(Barrier, 0, 0, 0), 0)
+		return
+	}
+	if err := c.check(me, n); err != nil {
+		r.err = fmt.Errorf("%w: %w", proto.ErrInvalid, err)
+		r.carry(fault(onArguments, me, me), 0)
+		return
+	}
+	limit := spineBytes
+	if n == 2 {
+		limit = pairSpineBytes
+	}
+	switch c.Kind {
+	case Broadcast:
+		r.prepareBroadcast(c, l, limit)
+	case Reduce, Allreduce, ReduceScatter:
+		r.prepareReduction(c, l, limit)
+	case Gather:
+		r.prepareGather(c, me, n, limit)
+	case Scatter:
+		r.prepareScatter(c, me, n, limit)
+	case Alltoall:
+		r.prepareAlltoall(c, me, n, limit)
+	case Gatherv, Scatterv, Alltoallv:
+		r.prepareUneven(c, me, n)
+	default:
+		r.prepareAllgather(c, l, limit)
+	}
+}
+
+// carry starts the spine with h, and returns its payload of size bytes, which
+// holds the result afterwards.
+func (r *run) carry(h header, size int) []byte {
+	r.header, r.value = h, r.scratch(headerSize+size)
+	return r.value[headerSize:]
+}
+
+// carryFrom is carry for a payload that only root has.
+func (r *run) carryFrom(h header, size int, isRoot bool, data []byte) []byte {
+	payload := r.carry(h, size)
+	if isRoot {
+		copy(payload, data)
+	} else {
+		r.header.shape |= flagEmpty
+	}
+	return payload
+}
+
+// carryParts is carry for a payload of which each rank fills in its own parts.
+func (r *run) carryParts(h header, size int) []byte {
+	payload := r.carry(h, size)
+	clear(payload)
+	r.kernel = Builtin[byte](Or).kernel
+	return payload
+}
+
+func (r *run) prepareBroadcast(c *Call, l *layout, limit int) {
+	h, isRoot := signature(c.Kind, len(c.Dst), c.Root, 0), l.inOrder.me == c.Root
+	if len(c.Dst) > limit {
+		r.carry(h, 0)
+		r.broadcast(&l.byHost, c.Dst, c.Root)
+	} else if payload := r.carryFrom(h, len(c.Dst), isRoot, c.Src); !isRoot {
+		r.copy(c.Dst, payload)
+	}
+}
+
+func (r *run) prepareReduction(c *Call, l *layout, limit int) {
+	// Ranks that disagree on the operation must still share a spine. Where that
+	// spine would not keep rank order, the data has to go by a plan.
+	s, me := &l.byHost, l.inOrder.me
+	if !c.Op.commutes && s.order != nil {
+		s, limit = &l.inOrder, 0
+	}
+	r.kernel = c.Op.kernel
+	h := signature(c.Kind, len(c.Src), c.Root, c.Op.id^digest(c.SrcCounts, c.Elem))
+	var blocks cuts
+	if c.Kind == ReduceScatter {
+		blocks = r.cut(c.Src, c.SrcCounts, c.Elem, s.n)
+	}
+	if len(c.Src) <= limit {
+		result := r.carry(h, len(c.Src))
+		copy(result, c.Src)
+		if c.Kind == ReduceScatter {
+			result = blocks.block(result, me)
+		}
+		if c.Kind != Reduce || me == c.Root {
+			r.copy(c.Dst, result)
+		}
+		return
+	}
+	r.carry(h, 0)
+	switch c.Kind {
+	case Reduce:
+		r.reduce(s, c, c.Root)
+	case Allreduce:
+		r.reduce(s, c, everyone)
+	default:
+		r.reduceScatter(s, c, &blocks)
+	}
+}
+
+func (r *run) prepareAllgather(c *Call, l *layout, limit int) {
+	me := l.inOrder.me
+	blocks := r.cut(c.Dst, c.DstCounts, c.Elem, l.inOrder.n)
+	h := signature(c.Kind, len(c.Dst), 0, digest(c.DstCounts, c.Elem))
+	if len(c.Dst) <= limit {
+		all := r.carryParts(h, len(c.Dst))
+		copy(blocks.block(all, me), c.Src)
+		r.copy(c.Dst, all)
+		return
+	}
+	r.carry(h, 0)
+	r.copy(blocks.block(c.Dst, me), c.Src)
+	r.allgather(&l.byHost, c.Dst, &blocks)
+}
+
+func (r *run) prepareGather(c *Call, me, n, limit int) {
+	b := len(c.Src)
+	h := signature(c.Kind, b, c.Root, 0)
+	if n*b <= limit {
+		all := r.carryParts(h, n*b)
+		copy(all[me*b:], c.Src)
+		if me == c.Root {
+			r.copy(c.Dst, all)
+		}
+	} else if r.carry(h, 0); relayed(n, b) {
+		r.gatherTree(me, n, c.Root, c.Dst, c.Src)
+	} else {
+		r.gatherDirect(c, me, n)
+	}
+}
+
+func (r *run) prepareScatter(c *Call, me, n, limit int) {
+	b := len(c.Dst)
+	h := signature(c.Kind, b, c.Root, 0)
+	if n*b <= limit {
+		all := r.carryFrom(h, n*b, me == c.Root, c.Src)
+		r.copy(c.Dst, all[me*b:][:b])
+	} else if r.carry(h, 0); relayed(n, b) {
+		r.scatterTree(me, n, c.Root, c.Dst, c.Src)
+	} else {
+		r.scatterDirect(c, me, n)
+	}
+}
+
+// gatherDirect returns root's blocks. Root moves its own first, and
+// scatterDirect last, so that the buffers may overlap.
+func (r *run) gatherDirect(c *Call, me, n int) (blocks cuts) {
+	if me == c.Root {
+		blocks = r.cut(c.Dst, c.DstCounts, c.Elem, n)
+		r.copy(blocks.block(c.Dst, me), c.Src)
+	}
+	r.star(doRecv, me, c.Root, c.Dst, &blocks, c.Src)
+	return blocks
+}
+
+func (r *run) scatterDirect(c *Call, me, n int) (blocks cuts) {
+	if me == c.Root {
+		blocks = r.cut(c.Src, c.SrcCounts, c.Elem, n)
+	}
+	r.star(doSend, me, c.Root, c.Src, &blocks, c.Dst)
+	if me == c.Root {
+		r.copy(c.Dst, blocks.block(c.Src, me))
+	}
+	return blocks
+}
+
+func (r *run) prepareAlltoall(c *Call, me, n, limit int) {
+	b := len(c.Src) / n
+	h := signature(c.Kind, b, 0, 0)
+	blocks := cuts{n: n, units: n, size: b}
+	switch {
+	case n == 2 && b <= limit: // with no kernel, the two swap payloads
+		other := r.carryFrom(h, b, true, blocks.block(c.Src, 1-me))
+		r.copy(blocks.block(c.Dst, me), blocks.block(c.Src, me))
+		r.copy(blocks.block(c.Dst, 1-me), other)
+	case n*b <= limit/n:
+		matrix := r.carryParts(h, n*n*b)
+		for to := range n {
+			copy(matrix[(to*n+me)*b:], blocks.block(c.Src, to))
+		}
+		r.copy(c.Dst, matrix[me*n*b:][:n*b])
+	case relayed(n, b):
+		r.carry(h, 0)
+		r.alltoallRelayed(me, n, c.Dst, c.Src)
+	default:
+		r.carry(h, 0)
+		r.alltoall(me, c.Dst, &blocks, c.Src, &blocks)
+	}
+}
+
+// prepareUneven serves the collectives whose counts no one rank can check. The
+// spine adds up a hash of each block that is sent, less that of each block that
+// is expected, and the sum must be zero.
+func (r *run) prepareUneven(c *Call, me, n int) {
+	var sent, expected cuts
+	var sum uint64
+	hash := func(from, to, size int) uint64 { return mix(mix(0, uint64(from)<<32|uint64(to)), uint64(size)) }
+	switch c.Kind {
+	case Gatherv:
+		expected, sum = r.gatherDirect(c, me, n), hash(me, c.Root, len(c.Src))
+	case Scatterv:
+		sent, sum = r.scatterDirect(c, me, n), -hash(c.Root, me, len(c.Dst))
+	default:
+		sent, expected = r.cut(c.Src, c.SrcCounts, c.Elem, n), r.cut(c.Dst, c.DstCounts, c.Elem, n)
+		r.alltoall(me, c.Dst, &expected, c.Src, &sent)
+	}
+	for to := range sent.n {
+		sum += hash(me, to, len(sent.block(c.Src, to)))
+	}
+	for from := range expected.n {
+		sum -= hash(from, me, len(expected.block(c.Dst, from)))
+	}
+	r.kernel = Builtin[uint64](Sum).kernel
+	binary.NativeEndian.PutUint64(r.carry(signature(c.Kind, 0, c.Root, 0), 8), sum)
+}
+
+// verdict returns the error, if any, that the spine has ended with.
+func (r *run) verdict() error {
+	switch {
+	case r.err != nil:
+		return r.err
+	case r.header.isFault():
+		return r.header.err()
+	case (r.kind == Gatherv || r.kind == Scatterv || r.kind == Alltoallv) && binary.NativeEndian.Uint64(r.value[headerSize:]) != 0:
+		return fmt.Errorf("%w: a block's count differs between its sender and its receiver", ErrMismatch)
+	}
+	return nil
+}

@@ -1,0 +1,260 @@
+package coll
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/await"
+)
+
+// A run is one collective under way. One goroutine at a time advances it: the
+// caller of a blocking one, or else whoever ends its last pending message.
+type run struct {
+	team *Team
+	// seq is the collective's place in the team's order, and its messages' tag.
+	seq  uint64
+	kind Kind
+	// err is what was wrong with this rank's arguments.
+	err error
+
+	// ctx is set if the run is blocking. Otherwise its end goes to done.
+	ctx       context.Context
+	done      cq.Completion
+	doneValue any
+
+	// The spine's value so far is header and the payload of value. The messages
+	// of the current round arrive in inbox.
+	spine  []round
+	header header
+	value  []byte
+	inbox  []byte
+	plan
+	// next counts the halves of the spine's rounds, and then the steps.
+	next int
+
+	// The messages of a blocking run end in ended, and open counts them. Those
+	// of another signal the run itself, and pending counts them, plus one while
+	// a goroutine is advancing it.
+	ended   cq.Queue
+	open    int
+	pending atomic.Int32
+}
+
+// advance works until the run is over, and returns true, or until it has left
+// the rest to the signal of a pending message.
+func (r *run) advance() (over bool, err error) {
+	for ; r.next < 2*len(r.spine); r.next++ {
+		if r.team.broken(r.seq) {
+			return r.abandon()
+		}
+		if round := &r.spine[r.next/2]; r.next%2 == 1 {
+			r.merge(round)
+		} else if r.exchange(round); !r.settle() {
+			return false, nil
+		}
+	}
+	first := 2 * len(r.spine)
+	if r.next == first {
+		if err := r.verdict(); err != nil {
+			return true, err
+		}
+	}
+	for ; ; r.next++ {
+		// A message that fails breaks the team before it ends.
+		if r.team.broken(r.seq) {
+			return r.abandon()
+		}
+		if r.next-first >= len(r.steps) {
+			return true, nil
+		}
+		switch s := &r.steps[r.next-first]; s.action {
+		case doSend:
+			r.send(s.arg, s.a)
+		case doRecv:
+			r.recv(s.arg, s.dst, r.steps[r.next-first+1].action == doWait)
+		case doWait:
+			if !r.settle() {
+				return false, nil
+			}
+		default:
+			r.local(s)
+		}
+	}
+}
+
+// slot returns the ith message of the inbox.
+func (r *run) slot(i int) []byte {
+	return r.inbox[i*aligned(len(r.value)):][:len(r.value)]
+}
+
+// exchange starts the messages of a round.
+func (r *run) exchange(round *round) {
+	out := r.value
+	if r.header.write(out); r.header.empty() {
+		out = out[:headerSize]
+	}
+	for _, peer := range round.to {
+		r.send(peer, out)
+	}
+	if need := len(round.from) * aligned(len(r.value)); need > len(r.inbox) {
+		r.inbox = make([]byte, need)
+	}
+	for i, peer := range round.from {
+		r.recv(peer, r.slot(i), i == len(round.from)-1)
+	}
+}
+
+// merge takes in the messages of a round. One that was too long, and so cut
+// short, has a header that does not agree.
+func (r *run) merge(round *round) {
+	for i, peer := range round.from {
+		in := r.slot(i)
+		h, mine, theirs := readHeader(in), r.value[headerSize:], in[headerSize:]
+		switch {
+		case !r.header.agrees(h):
+			r.header = r.header.against(h, r.team.ch.Group.Rank(), peer)
+		case h.empty() || len(mine) == 0:
+		case round.side == whole || r.kernel == nil:
+			r.header = h
+			copy(mine, theirs)
+		case round.side == later:
+			r.kernel(mine, mine, theirs)
+		default:
+			r.kernel(mine, theirs, mine)
+		}
+	}
+}
+
+// send starts a message.
+func (r *run) send(to int, data []byte) {
+	posted, err := r.team.ch.Send(to, r.seq, data, r.expect())
+	r.started(to, posted, err)
+}
+
+// recv starts a message, or receives it whole if the run would do nothing but
+// wait for it.
+func (r *run) recv(from int, buf []byte, last bool) {
+	var comp cq.Completion
+	if !last || r.ctx == nil || r.open > 0 {
+		comp = r.expect()
+	}
+	posted, err := r.team.ch.Recv(r.ctx, from, r.seq, buf, comp)
+	r.started(from, posted, err)
+}
+
+// expect returns the completion object of a message that is about to start.
+func (r *run) expect() cq.Completion {
+	if r.ctx != nil {
+		return &r.ended
+	}
+	r.pending.Add(1)
+	return r
+}
+
+func (r *run) started(peer int, posted bool, err error) {
+	switch {
+	case err != nil:
+		r.team.lose(r.seq, peer, err)
+		fallthrough
+	case !posted:
+		if r.ctx == nil {
+			r.pending.Add(-1)
+		}
+	case r.ctx != nil:
+		r.open++
+	}
+}
+
+// Signal ends a message of a run that is not blocking.
+func (r *run) Signal(s cq.Status) {
+	if s.Err != nil {
+		r.team.lose(r.seq, s.Rank, s.Err)
+	}
+	if r.pending.Add(-1) == 0 {
+		r.next++
+		r.resume()
+	}
+}
+
+// settle reports whether all messages have ended, after waiting for them if
+// the run is blocking. If not, the caller must not touch the run again.
+func (r *run) settle() bool {
+	if r.ctx != nil {
+		if r.open > 0 {
+			r.await()
+		}
+		return true
+	}
+	if r.pending.Add(-1) != 0 {
+		return false
+	}
+	r.pending.Store(1)
+	return true
+}
+
+func (r *run) await() {
+	ready := func() bool {
+		for r.open > 0 {
+			s, ok := r.ended.Pop()
+			if !ok {
+				return false
+			}
+			if r.open--; s.Err != nil {
+				r.team.lose(r.seq, s.Rank, s.Err)
+			}
+		}
+		return true
+	}
+	device, gate := r.team.ch.Device, await.Of(&r.ended)
+	if err := device.Wait(r.ctx, gate, ready); err != nil {
+		r.team.fail(r.seq, err)
+		_ = device.Wait(context.Background(), gate, ready) // only a context fails it
+	}
+}
+
+// abandon ends a run that its team's failure has reached, once the messages
+// that are still moving have let go of their buffers. Peers of its plan are
+// told, since they may be waiting for it.
+func (r *run) abandon() (over bool, err error) {
+	if !r.settle() {
+		return false, nil
+	}
+	var peers []int
+	for i := range r.steps {
+		if s := &r.steps[i]; s.action == doSend || s.action == doRecv {
+			peers = append(peers, s.arg)
+		}
+	}
+	f := r.team.failure.Load()
+	r.team.tell(peers, f)
+	if r.ctx != nil && r.ctx.Err() != nil && errors.Is(f.cause, r.ctx.Err()) {
+		return true, r.ctx.Err()
+	}
+	return true, cmp.Or(r.team.ch.Err(), f.err)
+}
+
+// resume advances a run that is not blocking, and signals its end.
+func (r *run) resume() {
+	r.pending.Store(1)
+	if over, err := r.advance(); over {
+		device, done := r.team.ch.Device, r.done
+		status := cq.Status{Kind: cq.Collective, Value: r.doneValue}
+		status.Err = r.release(err)
+		device.Signal(done, status)
+	}
+}
+
+// release recycles the run, and returns its error with the collective's name.
+func (r *run) release(err error) error {
+	if err != nil {
+		err = fmt.Errorf("%v: %w", r.kind, err)
+	}
+	r.reset()
+	r.err, r.ctx, r.done, r.doneValue, r.next = nil, nil, nil, nil, 0
+	r.team.runs.Put(r)
+	return err
+}
