@@ -4,7 +4,6 @@ package handlers
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/pool"
@@ -53,9 +52,8 @@ func (r Route) IsZero() bool { return r.Func == nil && r.Queue == nil }
 // A Table maps tags to routes. The zero Table is empty, and safe for
 // concurrent use.
 type Table struct {
-	version atomic.Uint64
-	mu      sync.RWMutex
-	routes  map[uint64]Route
+	mu     sync.RWMutex
+	routes map[uint64]Route
 }
 
 // Set replaces the route of tag.
@@ -70,7 +68,6 @@ func (t *Table) Set(tag uint64, r Route) {
 		}
 		t.routes[tag] = r
 	}
-	t.version.Add(1)
 }
 
 // Lookup returns the route of tag.
@@ -79,6 +76,3 @@ func (t *Table) Lookup(tag uint64) Route {
 	defer t.mu.RUnlock()
 	return t.routes[tag]
 }
-
-// Version changes with every Set, so that look-ups can be cached.
-func (t *Table) Version() uint64 { return t.version.Load() }

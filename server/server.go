@@ -47,6 +47,8 @@ type Options struct {
 	OneHost bool
 	// NoRMA asks the server not to offer [RMA].
 	NoRMA bool
+	// VNI is the place in SLINGSHOT_VNIS of the Slingshot network to use.
+	VNI int
 	// Logger is never nil.
 	Logger *slog.Logger
 }
@@ -58,7 +60,7 @@ type Server interface {
 	// *net.UnixConn or a *net.TCPConn. Link runs on its own goroutine, beside
 	// any other call but Close, and may block on sock until ctx ends. It must
 	// not wait for a call to Poll on either side. It is called at most once
-	// for each peer.
+	// for each peer. It reads only its own bytes, and leaves no deadline set.
 	//
 	// Unless the Conn reports [Caps.OwnsSocket], the caller keeps sock open
 	// until the Conn is down, and calls [Conn.Shut] when the peer hangs up.
@@ -140,7 +142,9 @@ type Caps struct {
 	// Durable says that flushed frames arrive even if this side closes next.
 	Durable bool
 	// OwnsSocket says that the Conn has taken over the socket given to Link:
-	// it closes the socket, and reports a [Down] by itself on a hang-up.
+	// it closes the socket, and reports a [Down] by itself on a hang-up. If it
+	// keeps a duplicate in place of the net.Conn, it has the method
+	// Control(func(fd uintptr)) error, through which a cut-off host is noticed.
 	OwnsSocket bool
 }
 

@@ -65,3 +65,10 @@ func (b *Backoff) yield(share bool) bool {
 	// The count ends the spin under a clock that stands still, as in synctest.
 	return after-b.since < spinTime && b.yields < 1000
 }
+
+// Nudge lets other goroutines and processes run, for a caller that polls in a
+// loop of its own.
+func Nudge() {
+	runtime.Gosched()
+	yieldThread()
+}

@@ -121,7 +121,7 @@ func (g *Gate) Wait(ctx context.Context, ready func() bool) error {
 		if Spin(ctx, drivers, ready) {
 			return nil
 		}
-		if done, err := g.park(ctx, ready); done {
+		if done, err := g.Park(ctx, ready); done {
 			return err
 		}
 	}
@@ -170,8 +170,8 @@ func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
 	return done
 }
 
-// park sleeps until it is woken. It reports whether the wait is over.
-func (g *Gate) park(ctx context.Context, ready func() bool) (bool, error) {
+// Park sleeps until it is woken. It reports whether the wait is over.
+func (g *Gate) Park(ctx context.Context, ready func() bool) (bool, error) {
 	s := sleepers.Get().(*sleeper)
 	defer sleepers.Put(s)
 	g.mu.Lock()

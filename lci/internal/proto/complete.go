@@ -1,0 +1,143 @@
+package proto
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/await"
+)
+
+// A call is how an operation reports to its caller: through a completion
+// object, or to a goroutine that waits for it.
+type call struct {
+	st   cq.Status
+	comp cq.Completion
+	// waiter is set while a goroutine waits; that goroutine frees the operation.
+	waiter *waiter
+}
+
+type waiter struct {
+	done atomic.Bool
+	gate await.Gate
+	next *waiter
+}
+
+// block makes c report to the calling goroutine, which then calls sleepOn.
+func (d *Device) block(c *call) {
+	w := d.freeWaiters
+	if w != nil {
+		d.freeWaiters = w.next
+	} else {
+		w = new(waiter)
+		w.gate.Bind(d)
+	}
+	c.waiter = w
+}
+
+// sleepOn waits for c without the lock, and returns with it. If ctx ends, it
+// calls cancel under the lock and waits on.
+func (d *Device) sleepOn(ctx context.Context, c *call, cancel func(error)) {
+	w := c.waiter
+	err := d.Wait(ctx, &w.gate, w.done.Load)
+	d.lock()
+	if !w.done.Load() {
+		cancel(err)
+		d.leave()
+		_ = d.Wait(context.Background(), &w.gate, w.done.Load) // only a context fails it
+		d.lock()
+	}
+	w.done.Store(false)
+	c.waiter, w.next, d.freeWaiters = nil, d.freeWaiters, w
+}
+
+// report tells the caller c.st. It returns false if a waiter will free c.
+func (d *Device) report(c *call) (free bool) {
+	if w := c.waiter; w != nil {
+		w.done.Store(true)
+		w.gate.WakeAll()
+		return false
+	}
+	if c.comp != nil {
+		d.signal(c.comp, &c.st)
+	}
+	return true
+}
+
+// signal signals the objects of package cq at once, since they neither block
+// nor call back, and leaves any other to dispatch.
+func (d *Device) signal(c cq.Completion, st *cq.Status) {
+	switch c := c.(type) {
+	case *cq.Queue:
+		c.Signal(*st)
+	case *cq.Counter:
+		c.Signal(*st)
+	case *cq.Sync:
+		c.Signal(*st)
+	case *cq.Chan:
+		c.Signal(*st)
+		d.woke = true
+	default:
+		d.signals.push(deferredSignal{c, *st})
+	}
+}
+
+// Signal signals c as the device does for its own operations. It takes the lock.
+func (d *Device) Signal(c cq.Completion, st cq.Status) {
+	d.lock()
+	d.signal(c, &st)
+	if d.closed {
+		d.dispatch(unlimited)
+	}
+	d.release()
+}
+
+// gateOf returns the gate at which goroutines wait for c, or nil.
+func gateOf(c cq.Completion) *await.Gate {
+	switch c := c.(type) {
+	case *cq.Queue:
+		return await.Of(c)
+	case *cq.Counter:
+		return await.Of(c)
+	case await.Hooked:
+		return await.Of(c)
+	}
+	return nil
+}
+
+// bind makes those who wait for c drive the device.
+func (d *Device) bind(c cq.Completion) {
+	if g := gateOf(c); g != d.bound && g != nil {
+		d.bound = g
+		d.Bind(c)
+	}
+}
+
+// Bind is bind for callers without the lock.
+func (d *Device) Bind(c cq.Completion) {
+	if g := gateOf(c); g != nil && !d.owned {
+		g.Bind(d)
+	}
+}
+
+// checkCompletion refuses a nil pointer or function in place of a completion
+// object, which would otherwise panic on whichever goroutine drove progress.
+func checkCompletion(c cq.Completion) error {
+	bad := false
+	switch c := c.(type) {
+	case *cq.Queue:
+		bad = c == nil
+	case *cq.Counter:
+		bad = c == nil
+	case *cq.Sync:
+		bad = c == nil
+	case *cq.Chan:
+		bad = c == nil
+	case cq.Func:
+		bad = c == nil
+	}
+	if bad {
+		return invalid("the completion object is a nil %T", c)
+	}
+	return nil
+}

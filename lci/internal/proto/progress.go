@@ -1,0 +1,240 @@
+package proto
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/server"
+)
+
+const (
+	// nudgeEvery is how many fruitless calls of a program's own polling loop
+	// pass before it yields the core.
+	nudgeEvery = 256
+	// recheck is how often a sleeping waiter looks at a condition that nothing
+	// in the device signals.
+	recheck = 10 * time.Millisecond
+)
+
+// progress says who drives a device: the goroutine that has claimed it, any
+// that calls Progress, or else the background one.
+type progress struct {
+	// polls counts all polls, and callerPolls those not made in the background.
+	polls, callerPolls uint64
+	idlePolls          int
+	// asleep says that the background goroutine has armed the servers. Whoever
+	// polls them, or leaves work behind, rouses it.
+	asleep bool
+	// woke says that a goroutine which parked nowhere here was made runnable.
+	woke  bool
+	sleep server.Sleep
+
+	// These need no lock.
+	claimed  atomic.Bool
+	parked   atomic.Int32
+	activity await.Gate // woken after any work
+	alarm    *await.Alarm
+	kicks    chan struct{}
+	stopped  chan struct{} // closed when the background goroutine has ended
+}
+
+// poll advances everything once, and reports whether anything happened.
+func (d *Device) poll() (worked bool) {
+	if d.closed {
+		return false
+	}
+	if d.hasMail.Load() {
+		d.readMail()
+		worked = true
+	}
+	d.polls++
+	d.dirty = false // Poll flushes
+	for _, s := range d.servers {
+		s.Poll(&d.events)
+	}
+	if !d.events.Empty() {
+		d.handleEvents()
+		worked = true
+	}
+	if len(d.retries) > 0 || d.retryAll.Load() {
+		worked = d.retryLanes() || worked
+	}
+	if len(d.stalled) > 0 {
+		worked = d.resumeAll() || worked
+	}
+	if d.dirty {
+		d.flush()
+	}
+	if worked {
+		d.activity.WakeAll()
+	}
+	return worked
+}
+
+func (d *Device) pollForCaller() bool {
+	d.callerPolls++
+	d.rouse()
+	return d.poll()
+}
+
+// fruitless counts a call that came to nothing, and reports whether its caller
+// should yield once it has unlocked.
+func (d *Device) fruitless() bool {
+	d.idlePolls++
+	return d.idlePolls%nudgeEvery == 0
+}
+
+// leaveAfter is leave for a call that a program may make in a loop.
+func (d *Device) leaveAfter(worked bool) {
+	if worked {
+		d.idlePolls = 0
+	}
+	nudge := !worked && d.fruitless()
+	if d.leave(); nudge {
+		await.Nudge()
+	}
+}
+
+// advanceAll polls and runs what is due.
+func (d *Device) advanceAll() bool {
+	worked := d.pollForCaller()
+	if d.due() {
+		d.dispatch(dispatchBatch)
+		return true
+	}
+	return worked
+}
+
+// Progress polls once and runs what is due. It takes the lock.
+func (d *Device) Progress() bool {
+	d.lock()
+	worked := d.advanceAll()
+	d.leaveAfter(worked)
+	return worked
+}
+
+// Claim implements [await.Driver].
+func (d *Device) Claim() bool { return !d.claimed.Load() && d.claimed.CompareAndSwap(false, true) }
+
+// Unclaim implements [await.Driver].
+func (d *Device) Unclaim() {
+	if d.claimed.Store(false); d.parked.Load() > 0 {
+		d.kick()
+	}
+}
+
+// Parked implements [await.Driver].
+func (d *Device) Parked(delta int32) {
+	if n := d.parked.Add(delta); delta > 0 && (n == 1 || !d.claimed.Load()) {
+		d.kick()
+	}
+}
+
+// Closed implements [await.Driver].
+func (d *Device) Closed() bool { return d.gone.Load() }
+
+// Step implements [await.Driver].
+func (d *Device) Step() await.Outcome {
+	if !d.mu.TryLock() {
+		return await.Idle
+	}
+	outcome := await.Idle
+	if d.pollForCaller() {
+		if outcome = await.Worked; d.parked.Load() > 0 {
+			outcome = await.Yield
+		}
+	}
+	if d.due() {
+		// A handler that waits must not run others: it could not go on before
+		// they had returned.
+		if d.dispatchers > 0 {
+			d.staff()
+		} else {
+			return d.stepThroughHandlers()
+		}
+	}
+	if d.woke {
+		d.woke, outcome = false, await.Yield
+	}
+	d.mu.Unlock()
+	return outcome
+}
+
+// stepThroughHandlers gives up the claim meanwhile, since they may take long.
+func (d *Device) stepThroughHandlers() await.Outcome {
+	d.claimed.Store(false)
+	d.dispatch(dispatchBatch)
+	d.leave()
+	switch {
+	case !d.Claim():
+		return await.Unclaimed
+	case d.parked.Load() > 0:
+		return await.Yield
+	}
+	return await.Worked
+}
+
+// Wait drives the device until ready reports true or ctx ends. Whoever makes
+// ready true wakes gate. It is called without the lock.
+func (d *Device) Wait(ctx context.Context, gate *await.Gate, ready func() bool) error {
+	if d.exclusive {
+		return d.waitAsOwner(ctx, ready)
+	}
+	gate.Bind(d)
+	return gate.Wait(ctx, ready)
+}
+
+func (d *Device) waitAsOwner(ctx context.Context, ready func() bool) error {
+	var backoff await.Backoff
+	var idle idleClock
+	for steps := 1; !ready(); steps++ {
+		if d.advanceAll() {
+			backoff, idle = await.Backoff{}, idleClock{}
+		} else if idle.started || !backoff.Pause(true) {
+			if limit, ok := d.arm(&idle, recheck); ok {
+				d.alarm.Sleep(d.sleep.Readable, d.sleep.Writable, limit)
+			}
+			steps = 0
+		}
+		if steps%64 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	if d.dirty {
+		d.flush()
+	}
+	return nil
+}
+
+// ProgressUntil drives the device until done reports true.
+func (d *Device) ProgressUntil(ctx context.Context, done func() bool) (err error) {
+	ready := func() bool {
+		if done() {
+			return true
+		}
+		if d.gone.Load() {
+			err = ErrClosed
+		}
+		return err != nil
+	}
+	if d.exclusive {
+		if cause := d.waitAsOwner(ctx, ready); cause != nil {
+			return cause
+		}
+		return err
+	}
+	for spin := true; !ready() && (!spin || !await.Spin(ctx, d.activity.Drivers(), ready)); {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		nap, cancel := context.WithTimeout(ctx, recheck)
+		over, cause := d.activity.Park(nap, ready)
+		if cancel(); over && cause == nil {
+			break
+		}
+		spin = cause == nil
+	}
+	return err
+}

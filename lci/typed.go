@@ -1,0 +1,67 @@
+package lci
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+	"unsafe"
+)
+
+// Bytes returns the memory of s, without copying, for use as any buffer. All
+// ranks are taken to lay T out alike. It panics if T holds pointers, which
+// would mean nothing to another rank.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*plainSize[T]())
+}
+
+// Slice returns the memory of b as a slice of T, without copying: the inverse
+// of [Bytes]. It fails unless b is aligned for T and holds a whole number of
+// them. Packets, [Runtime.Alloc] and Go's own allocations are aligned.
+func Slice[T any](b []byte) ([]T, error) {
+	size := plainSize[T]()
+	if len(b) == 0 {
+		return nil, nil
+	}
+	p := unsafe.Pointer(unsafe.SliceData(b))
+	if size == 0 || len(b)%size != 0 || uintptr(p)%unsafe.Alignof(*new(T)) != 0 {
+		return nil, fmt.Errorf("%w: %d bytes at %p are not a whole, aligned slice of %v", ErrInvalid, len(b), p, reflect.TypeFor[T]())
+	}
+	return unsafe.Slice((*T)(p), len(b)/size), nil
+}
+
+// plainTypes holds the composite types that were found free of pointers.
+var plainTypes sync.Map
+
+func plainSize[T any]() int {
+	t := reflect.TypeFor[T]()
+	if !isNumber(t) {
+		if _, ok := plainTypes.Load(t); !ok {
+			if !isPlain(t) {
+				panic(fmt.Sprintf("lci: %v holds pointers, and cannot be sent as bytes", t))
+			}
+			plainTypes.Store(t, nil)
+		}
+	}
+	return int(unsafe.Sizeof(*new(T)))
+}
+
+func isNumber(t reflect.Type) bool {
+	k := t.Kind()
+	return reflect.Bool <= k && k <= reflect.Complex128
+}
+
+func isPlain(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return isPlain(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !isPlain(field.Type) {
+				return false
+			}
+		}
+		return true
+	default:
+		return isNumber(t)
+	}
+}
