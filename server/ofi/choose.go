@@ -15,36 +15,10 @@ import (
 // An offer is one way to open an endpoint.
 type offer struct {
 	provider string // "core", or "core;utility"
+	version  int    // of the provider: 117 in libfabric 1.17, 206 in 2.6
 	fabric   string
 	nic      string
 	addr     netip.Addr // of the interface, if the provider uses IP addresses
-}
-
-// traits is what a provider's own attributes do not say.
-type traits struct {
-	// sockets: it listens on the host's IP stack.
-	sockets bool
-	// descriptor: its completion queue has a descriptor worth waiting on.
-	// wakes: that descriptor shows all work, also at the target of a transfer.
-	descriptor, wakes bool
-	// uuid: its authorization key is a UUID that keeps jobs apart.
-	uuid bool
-	// packet, if not zero, is the longest message that it sends eagerly.
-	packet int
-}
-
-var providers = map[string]traits{
-	"tcp":     {sockets: true, descriptor: true, wakes: true},
-	"net":     {sockets: true, descriptor: true, wakes: true},
-	"udp":     {sockets: true},
-	"sockets": {sockets: true},
-	"verbs":   {descriptor: true, wakes: true},
-	"cxi":     {descriptor: true},
-	"efa":     {packet: 8 << 10},
-	"shm":     {packet: 4 << 10},
-	"psm2":    {uuid: true},
-	"psm3":    {uuid: true},
-	"opx":     {uuid: true},
 }
 
 func (o offer) core() string {
@@ -52,26 +26,25 @@ func (o offer) core() string {
 	return core
 }
 
-func (o offer) traits() traits { return providers[o.core()] }
-
 // reach orders the offers of a provider by how likely peers are to reach them.
-func (o offer) reach() int {
+func (o offer) reach() (order int) {
 	switch {
 	case o.addr.IsLinkLocalUnicast():
-		return 3
+		order = 4
 	case o.addr.IsLoopback():
-		return 2
-	case o.addr.Is6():
-		return 1
+		order = 2
 	}
-	return 0
+	if o.addr.Is6() {
+		order++
+	}
+	return order
 }
 
 func (o offer) permitted(opts server.Options) bool {
 	if opts.OneHost && o.traits().sockets {
 		return o.addr.IsLoopback()
 	}
-	if o.core() == "shm" {
+	if o.traits().shm {
 		return true // it uses no interface
 	}
 	return (opts.NIC == "" || opts.NIC == o.nic) && opts.AllowNIC(o.nic)

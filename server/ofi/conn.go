@@ -34,6 +34,7 @@ func (c *conn) Start() {
 	s.conns[c.Rank()] = c
 	s.live++
 	c.Peer.Start()
+	s.noteMapping(c.name)
 	err := s.fault
 	if err == nil {
 		c.addr, err = s.insert(c.name)
@@ -50,7 +51,12 @@ var kinds = [...]C.uint32_t{
 
 func (c *conn) Transfer(t *server.Transfer) bool {
 	s := c.s
-	open := c.Begin(t.ID)
+	var open *fabric.Transfer
+	if t.Op == server.Receive {
+		open = c.BeginReceive(t.ID)
+	} else {
+		open = c.Begin(t.ID)
+	}
 	if open == nil {
 		return false
 	}
@@ -65,6 +71,10 @@ func (c *conn) Transfer(t *server.Transfer) bool {
 			s.ops.put(op)
 			open.End(err)
 			return true
+		}
+		op.c.flags = C.FI_COMPLETION | C.FI_DELIVERY_COMPLETE
+		if s.traits.shm && len(t.Local) > s.traits.packet {
+			op.c.flags = C.FI_COMPLETION // it is delivered anyway, and need not wait
 		}
 	}
 	op.transfer = open
@@ -107,9 +117,11 @@ func (c *conn) settled() bool {
 	if c.polls < settlePolls {
 		return false
 	}
+	dead := c.hungUp || errors.Is(c.Err(), server.ErrHangUp)
 	for op := range c.transfers {
+		blocks := s.traits.inOrder && op.c.kind != C.OP_RECEIVE
 		switch waited := time.Since(c.waiting); {
-		case s.stopped(), waited >= deadWait && (c.hungUp || errors.Is(c.Err(), server.ErrHangUp)):
+		case s.stopped(), dead && !blocks && waited >= deadWait:
 			op.transfer = nil
 		case waited >= liveWait:
 			s.fail(fmt.Errorf("ofi: closed the endpoint to stop the transfers of rank %d: %v", c.Rank(), c.Err())) //nolint:errorlint // it is no cause of the other peers' ends

@@ -97,8 +97,6 @@ func (e *endpoint) insert(name []byte) (C.fi_addr_t, error) {
 	return addr, check("fi_av_insert", n)
 }
 
-func (e *endpoint) stopped() bool { return e.c.ep == nil }
-
 // stop discards all operations and registrations.
 func (e *endpoint) stop() error {
 	// Operations use registrations, but a bound one holds the endpoint open.
@@ -112,9 +110,10 @@ func (e *endpoint) stop() error {
 	return errors.Join(append(errs, closeObject(&e.c.ep))...)
 }
 
+// close closes a stopped endpoint.
 func (e *endpoint) close() error {
 	c := e.c
-	err := errors.Join(e.stop(), closeObject(&c.cq), closeObject(&c.av), closeObject(&c.domain), closeObject(&c.fabric))
+	err := errors.Join(closeObject(&c.cq), closeObject(&c.av), closeObject(&c.domain), closeObject(&c.fabric))
 	free(c)
 	C.golci_ofi_freeinfo(e.info)
 	e.c, e.info = nil, nil

@@ -34,7 +34,7 @@ const mrModes = C.FI_MR_LOCAL | C.FI_MR_RAW | C.FI_MR_VIRT_ADDR | C.FI_MR_ALLOCA
 // they have. The caller frees the description.
 func find(opts server.Options) (offer, *C.struct_fi_info, error) {
 	var offers []offer
-	err := query(0, func(info *C.struct_fi_info) {
+	err := query(0, C.FI_PROGRESS_UNSPEC, func(info *C.struct_fi_info) {
 		if o := offerOf(info); !slingshotDenies(o) {
 			offers = append(offers, o)
 		}
@@ -47,12 +47,16 @@ func find(opts server.Options) (offer, *C.struct_fi_info, error) {
 		return offer{}, nil, err
 	}
 	wishes := []C.uint64_t{C.FI_RMA | C.FI_TAGGED, C.FI_RMA, C.FI_TAGGED, 0}
-	if opts.NoRMA {
+	if opts.NoRMA || chosen.traits().psm2 {
 		wishes = slices.DeleteFunc(wishes, func(caps C.uint64_t) bool { return caps&C.FI_RMA != 0 })
+	}
+	progress := uint32(C.FI_PROGRESS_UNSPEC)
+	if chosen.traits().psm2 {
+		progress = C.FI_PROGRESS_AUTO
 	}
 	for _, caps := range wishes {
 		var found *C.struct_fi_info
-		err := query(caps, func(info *C.struct_fi_info) {
+		err := query(caps, progress, func(info *C.struct_fi_info) {
 			if found == nil && offerOf(info) == chosen {
 				found = C.golci_ofi_dupinfo(info)
 			}
@@ -68,7 +72,7 @@ func find(opts server.Options) (offer, *C.struct_fi_info, error) {
 }
 
 // query visits the reliable-datagram endpoints that have messages and caps.
-func query(caps C.uint64_t, visit func(*C.struct_fi_info)) error {
+func query(caps C.uint64_t, progress uint32, visit func(*C.struct_fi_info)) error {
 	hints := C.golci_ofi_dupinfo(nil)
 	if hints == nil {
 		return check("fi_dupinfo", -C.FI_ENOMEM)
@@ -79,6 +83,7 @@ func query(caps C.uint64_t, visit func(*C.struct_fi_info)) error {
 	hints.ep_attr._type = C.FI_EP_RDM
 	hints.domain_attr.mr_mode = mrModes
 	hints.domain_attr.threading = C.FI_THREAD_DOMAIN
+	C.golci_ofi_set_progress(hints.domain_attr, progress)
 	hints.domain_attr.resource_mgmt = C.FI_RM_ENABLED
 
 	var list *C.struct_fi_info
@@ -95,6 +100,7 @@ func query(caps C.uint64_t, visit func(*C.struct_fi_info)) error {
 func offerOf(info *C.struct_fi_info) offer {
 	o := offer{
 		provider: C.GoString(info.fabric_attr.prov_name),
+		version:  int(info.fabric_attr.prov_version >> 16),
 		fabric:   C.GoString(info.fabric_attr.name),
 		nic:      C.GoString(info.domain_attr.name),
 	}
@@ -114,7 +120,7 @@ func authorize(info *C.struct_fi_info, o offer, opts server.Options) error {
 	case o.traits().uuid:
 		setKey(&info.ep_attr.auth_key, &info.ep_attr.auth_key_size, opts.Job[:])
 	case o.core() == "cxi":
-		key, err := slingshotKey(o.nic, 0)
+		key, err := slingshotKey(o.nic, opts.VNI)
 		if key == nil {
 			return err
 		}

@@ -23,6 +23,8 @@ var variables = []variable{
 	// A registration cache can miss the pages that Go returns to the kernel.
 	{"FI_MR_CACHE_MAX_COUNT", "0", true},
 	{"FI_MR_CACHE_MONITOR", "disabled", true},
+	// The default of 4,096 buffers takes 70 MB for each endpoint.
+	{"FI_OFI_RXM_MSG_RX_SIZE", "128", false},
 	// Addresses travel over the job's sockets, so nothing needs to listen.
 	{"FI_PSM2_NAME_SERVER", "0", false},
 	{"FI_PSM3_NAME_SERVER", "0", false},

@@ -27,10 +27,15 @@ type hello struct {
 	// Salt is XORed with the token of each Send to this endpoint, so that
 	// nobody outside the job can guess a tag.
 	Salt uint64
+	// Process, if not zero, rules out transfers with peers that have the same.
+	Process uint64
 }
 
 // maxTransfer is the longest transfer: more would be no faster.
 const maxTransfer = 1 << 30
+
+// processID is unique to this process. Tests clear it.
+var processID = random() | 1
 
 func newHello(o offer, info *C.struct_fi_info) hello {
 	longest := uint32(min(info.ep_attr.max_msg_size, maxTransfer))
@@ -43,6 +48,9 @@ func newHello(o offer, info *C.struct_fi_info) hello {
 		Salt:        random() & tagMask(info),
 	}
 	copy(h.Provider[:], o.provider)
+	if o.traits().losesSiblings {
+		h.Process = processID
+	}
 	return h
 }
 
@@ -53,6 +61,8 @@ func (h hello) String() string {
 // bulk returns the best kind of transfer that both sides have.
 func (h hello) bulk(peer hello) server.Bulk {
 	switch {
+	case h.Process != 0 && h.Process == peer.Process:
+		return server.NoBulk
 	case h.RMA && peer.RMA:
 		return server.RMA
 	case h.Tagged && peer.Tagged:
@@ -99,6 +109,12 @@ func (s *ofiServer) link(ctx context.Context, rank int, sock net.Conn) (*conn, e
 		Bulk:        s.hello.bulk(peer),
 		MaxTransfer: int(min(s.hello.MaxTransfer, peer.MaxTransfer)),
 		Gather:      true,
+	}
+	if s.traits.shm && caps.Bulk == server.Tokens {
+		caps.MaxTransfer = s.traits.packet
+	}
+	if s.traits.software {
+		caps.MinRMA = s.hub.MaxFrame()
 	}
 	return &conn{Peer: s.hub.NewPeer(rank, caps), s: s, name: name, salt: peer.Salt}, nil
 }

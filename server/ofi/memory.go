@@ -39,9 +39,6 @@ func random() uint64 {
 
 // register registers buf, which is pinned or outside the Go heap.
 func (e *endpoint) register(buf []byte, access C.uint64_t) (*C.struct_fid_mr, error) {
-	if e.stopped() {
-		return nil, errStopped
-	}
 	result := C.int(-C.FI_ENOKEY)
 	// A provider that chooses keys ignores ours. Ours may be taken.
 	for try := 0; result == -C.FI_ENOKEY && try < 16; try++ {

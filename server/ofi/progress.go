@@ -57,7 +57,7 @@ func (s *ofiServer) Arm(sleep *server.Sleep) bool {
 	}
 	s.reclaim()
 	s.Flush()
-	if s.hub.Busy() {
+	if s.hub.Busy() { // as it is after fail, until every connection is down
 		return false
 	}
 	trusted := false
@@ -189,11 +189,17 @@ func (s *ofiServer) end(op *operation, err error) {
 	s.ops.put(op)
 }
 
-// fail closes the endpoint, which takes every connection down.
+// fail stops the endpoint for good, which takes every connection down.
 func (s *ofiServer) fail(cause error) {
-	if s.fault == nil {
-		s.fault = cause
-		s.warn(s.stop())
-		s.hub.Fail(cause)
+	if s.stopped() {
+		return
 	}
+	s.fault = cause
+	// Such a provider does nothing unless it is driven, and must stay mapped.
+	if !s.traits.shm {
+		s.warn(s.stop())
+	}
+	s.hub.Fail(cause)
 }
+
+func (s *ofiServer) stopped() bool { return s.fault != nil }

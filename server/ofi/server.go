@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 
 	"github.com/golci/golci/internal/dl"
 	"github.com/golci/golci/server"
@@ -29,15 +28,11 @@ const (
 	peerShare    = 4
 )
 
-var errStopped = errors.New("ofi: the endpoint is closed")
-
-// setup serialises the opening and closing of endpoints, during which some
-// providers change state that the whole process shares.
-var setup sync.Mutex
-
 type ofiServer struct {
 	endpoint
 	traits traits
+	family family
+	psm2   psm2State
 	log    *slog.Logger
 	hub    *fabric.Hub
 	hello  hello
@@ -56,18 +51,20 @@ type ofiServer struct {
 // Open loads libfabric and opens an endpoint on the first provider that the
 // library lists, which FI_PROVIDER narrows, and that opts permits.
 func Open(opts server.Options) (server.Server, error) {
-	setup.Lock()
-	defer setup.Unlock()
+	process.Lock()
+	defer process.Unlock()
 	s := &ofiServer{log: opts.Logger, conns: make([]*conn, opts.Size)}
 	var err error
 	dl.KeepSignals(func() {
-		if err = s.open(opts); err != nil {
+		err = s.withPSM2(opts, func() error { return s.open(opts) })
+		if err != nil {
 			err = errors.Join(err, s.release())
 		}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("ofi: %w", err)
 	}
+	s.join(opts)
 	return s, nil
 }
 
@@ -108,7 +105,7 @@ func (s *ofiServer) open(opts server.Options) error {
 	if err != nil {
 		return err
 	}
-	s.log.Debug("opened a libfabric endpoint", "provider", o.provider, "nic", o.nic, "bulk", s.hello.bulk(s.hello),
+	s.log.Debug("opened a libfabric endpoint", "provider", o.provider, "nic", o.nic, "rma", s.hello.RMA, "tagged", s.hello.Tagged,
 		"mr_mode", fmt.Sprintf("%#x", s.mode), "descriptor", s.fd >= 0)
 	return s.openInbox(size)
 }
@@ -127,20 +124,20 @@ func (s *ofiServer) openInbox(size int) (err error) {
 		s.ops.stage(s.ops.get(C.OP_PACKET_IN, nil, s.inbox[i*size:][:size], desc))
 	}
 	s.Flush()
-	if s.stopped() {
-		return s.fault
-	}
-	return nil
+	return s.fault
 }
 
 func (s *ofiServer) Register(buf []byte, access server.Access) (server.Memory, error) {
+	if s.stopped() {
+		return nil, s.fault
+	}
 	return s.hub.Register(buf, access)
 }
 
 func (s *ofiServer) Close() error {
-	setup.Lock()
-	defer setup.Unlock()
-	if err := s.release(); err != nil {
+	process.Lock()
+	defer process.Unlock()
+	if err := s.leave(); err != nil {
 		return fmt.Errorf("ofi: %w", err)
 	}
 	return nil
@@ -155,9 +152,16 @@ func (s *ofiServer) release() error {
 		for _, op := range s.ops.all {
 			s.unmap(op)
 		}
-		errs = append(errs, s.endpoint.close())
+		// Some providers leak their own objects with a discarded operation, and then
+		// refuse to close the domain. Nothing is left that could touch a buffer.
+		if err := s.endpoint.close(); errors.Is(err, errno(C.FI_EBUSY)) {
+			s.log.Debug("libfabric keeps a domain open", "err", err)
+		} else {
+			errs = append(errs, err)
+		}
 	}
 	s.ops.close()
+	s.psm2.release()
 	if s.hub != nil {
 		errs = append(errs, s.hub.Close())
 	}

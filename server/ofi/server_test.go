@@ -3,12 +3,16 @@
 package ofi
 
 import (
+	"context"
 	"flag"
+	"net"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/golci/golci/server"
+	"github.com/golci/golci/server/internal/fabric/fabrictest"
 	"github.com/golci/golci/server/servertest"
 )
 
@@ -24,17 +28,72 @@ func TestMain(m *testing.M) {
 	if os.Getenv("FI_PROVIDER") == "" {
 		os.Setenv("FI_PROVIDER", "tcp")
 	}
-	liveWait = time.Duration(*slow) * 200 * time.Millisecond
 	m.Run()
 }
 
-func conform(t *testing.T, adjust func(*server.Options)) {
-	servertest.Run(t, servertest.Config{
-		Driver: server.Driver{Name: "ofi", Open: Open},
-		Adjust: adjust, Slow: *slow, Timeout: *timeout,
-	})
-}
+var driver = server.Driver{Name: "ofi", Open: Open}
+
+func TestProcesses(t *testing.T) { fabrictest.Run(t, driver, "libfabric.so.1") }
+
+func BenchmarkPingPong(b *testing.B) { fabrictest.PingPong(b, driver) }
 
 func TestNative(t *testing.T) { conform(t, nil) }
 
 func TestEmulated(t *testing.T) { conform(t, func(o *server.Options) { o.NoRMA = true }) }
+
+func conform(t *testing.T, adjust func(*server.Options)) {
+	set(t, &liveWait, time.Duration(*slow)*300*time.Millisecond)
+	driver := driver
+	if os.Getenv("FI_PROVIDER") == "shm" {
+		set(t, &processID, 0)
+		driver.Open = openGreeter
+	}
+	servertest.Run(t, servertest.Config{
+		Driver: driver, Adjust: adjust, Slow: *slow, Timeout: *timeout, SharedFate: true,
+	})
+}
+
+func set[T any](t *testing.T, variable *T, value T) {
+	old := *variable
+	*variable = value
+	t.Cleanup(func() { *variable = old })
+}
+
+// A greeter sends first on every connection. That lets the shm provider carry
+// transfers within one process, as it always does between two.
+type greeter struct {
+	server.Server
+	greeted map[int32]bool
+}
+
+type greeterConn struct{ *conn }
+
+func openGreeter(opts server.Options) (server.Server, error) {
+	s, err := Open(opts)
+	return greeter{s, map[int32]bool{}}, err
+}
+
+func (g greeter) Link(ctx context.Context, peer int, sock net.Conn) (server.Conn, error) {
+	c, err := g.Server.Link(ctx, peer, sock)
+	if err != nil {
+		return nil, err
+	}
+	return greeterConn{c.(*conn)}, nil
+}
+
+func (c greeterConn) Start() {
+	c.conn.Start()
+	c.Send(0, 0, nil)
+	c.s.Flush()
+}
+
+func (g greeter) Poll(ev *server.Events) {
+	old := len(ev.Frames)
+	g.Server.Poll(ev)
+	kept := slices.DeleteFunc(ev.Frames[old:], func(f server.Frame) bool {
+		first := !g.greeted[f.Peer]
+		g.greeted[f.Peer] = true
+		return first
+	})
+	ev.Frames = ev.Frames[:old+len(kept)]
+}

@@ -38,7 +38,7 @@ static ssize_t post_write(struct fid_ep *ep, operation *op)
 		.rma_iov_count = 1,
 		.context = op,
 	};
-	return fi_writemsg(ep, &msg, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+	return fi_writemsg(ep, &msg, op->flags);
 }
 
 static ssize_t post(struct fid_ep *ep, operation *op)

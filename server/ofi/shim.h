@@ -26,6 +26,12 @@ void golci_ofi_freeinfo(struct fi_info *list);
 int golci_ofi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric);
 const char *golci_ofi_strerror(int code);
 
+// Later headers put this field in a union, which Go cannot name.
+static inline void golci_ofi_set_progress(struct fi_domain_attr *attr, enum fi_progress progress)
+{
+	attr->data_progress = progress;
+}
+
 enum { OP_PACKET_IN, OP_PACKET_OUT, OP_READ, OP_WRITE, OP_SEND, OP_RECEIVE };
 
 // An operation is one post. It lives outside the Go heap, and from its post to
@@ -41,6 +47,7 @@ typedef struct {
 	uintptr_t desc;
 	uint64_t remote; // the address of a read or write
 	uint64_t key;    // its key, or the tag of a send or receive
+	uint64_t flags;  // of a write
 } operation;
 
 enum { MAX_COMPLETIONS = 64, MAX_RAW_KEY = 88 };

@@ -1,0 +1,191 @@
+//go:build ofi && linux
+
+package ofi
+
+import (
+	"bytes"
+	"encoding/binary"
+	"net"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/server"
+	"github.com/golci/golci/server/internal/fabric"
+	"github.com/golci/golci/server/internal/fabric/fabrictest"
+)
+
+// A pair is two servers, each with a started connection to the other.
+type pair struct {
+	t       *testing.T
+	servers [2]server.Server
+	conns   [2]server.Conn
+	events  [2]server.Events // all so far; bodies have expired
+}
+
+func open(t *testing.T, rank int, adjust func(*server.Options)) server.Server {
+	opts := fabrictest.Options(rank, 2)
+	if adjust != nil {
+		adjust(&opts)
+	}
+	s, err := Open(opts)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.Close()) })
+	return s
+}
+
+func sockets(t *testing.T) (socks [2]net.Conn) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer l.Close()
+	socks[0], err = net.Dial("tcp", l.Addr().String())
+	require.NoError(t, err)
+	socks[1], err = l.Accept()
+	require.NoError(t, err)
+	t.Cleanup(func() { socks[0].Close(); socks[1].Close() })
+	return socks
+}
+
+// newPair gives adjust the options of each rank.
+func newPair(t *testing.T, adjust func(*server.Options)) *pair {
+	p := &pair{t: t, servers: [2]server.Server{open(t, 0, adjust), open(t, 1, adjust)}}
+	var wg sync.WaitGroup
+	for rank, sock := range sockets(t) {
+		wg.Go(func() {
+			var err error
+			p.conns[rank], err = p.servers[rank].Link(t.Context(), 1-rank, sock)
+			assert.NoError(t, err)
+		})
+	}
+	if wg.Wait(); t.Failed() {
+		t.FailNow()
+	}
+	p.conns[0].Start()
+	p.conns[1].Start()
+	return p
+}
+
+func (p *pair) until(done func() bool) {
+	for deadline := time.Now().Add(time.Minute); !done(); {
+		require.True(p.t, time.Now().Before(deadline), "timed out")
+		p.servers[0].Poll(&p.events[0])
+		p.servers[1].Poll(&p.events[1])
+	}
+}
+
+func (p *pair) register(rank int, buf []byte, access server.Access) server.Memory {
+	m, err := p.servers[rank].Register(buf, access)
+	require.NoError(p.t, err)
+	return m
+}
+
+// onlyOn skips a test that is about another provider.
+func onlyOn(t *testing.T, provider string) {
+	if os.Getenv("FI_PROVIDER") != provider {
+		t.Skip("this is about the provider", provider)
+	}
+}
+
+func TestOneSideWithoutRMA(t *testing.T) {
+	onlyOn(t, "tcp")
+	p := newPair(t, func(o *server.Options) { o.NoRMA = o.Rank == 1 })
+	require.Equal(t, server.Tokens, p.conns[0].Caps().Bulk)
+	require.Equal(t, p.conns[0].Caps(), p.conns[1].Caps())
+
+	src, dst := bytes.Repeat([]byte("token"), 9999), make([]byte, 5*9999)
+	require.True(t, p.conns[1].Transfer(&server.Transfer{Op: server.Receive, Local: dst, Memory: p.register(1, dst, server.LocalWrite), Token: 5}))
+	p.servers[1].Flush()
+	require.True(t, p.conns[0].Transfer(&server.Transfer{Op: server.Send, Local: src, Memory: p.register(0, src, 0), Token: 5}))
+	p.until(func() bool { return len(p.events[1].Done) > 0 })
+	require.NoError(t, p.events[1].Done[0].Err)
+	require.Equal(t, src, dst)
+}
+
+func TestFramesOfAnotherJobAreDropped(t *testing.T) {
+	onlyOn(t, "tcp")
+	p := newPair(t, func(o *server.Options) { o.Job[15] = byte(o.Rank) })
+	require.True(t, p.conns[0].Send(1, 2, []byte("foreign")))
+	p.until(func() bool { return !p.servers[0].Flush() })
+
+	// A transfer follows the packet on the provider's one connection.
+	buf := make([]byte, 8)
+	key := p.register(1, make([]byte, 8), server.RemoteWrite).AppendKey(nil, p.conns[1])
+	require.True(t, p.conns[0].Transfer(&server.Transfer{Op: server.Write, Local: buf, Memory: p.register(0, buf, 0), Key: key}))
+	p.until(func() bool { return len(p.events[0].Done) > 0 })
+	require.NoError(t, p.events[0].Done[0].Err)
+	require.True(t, p.events[1].Empty())
+}
+
+func TestChosenKeysAndTagsAreRandom(t *testing.T) {
+	onlyOn(t, "tcp")
+	if os.Getenv("STANDIN_PROFILE") == "basic" {
+		t.Skip("the provider chooses the keys")
+	}
+	p := newPair(t, nil)
+	require.NotEqual(t, p.conns[0].(*conn).salt, p.conns[1].(*conn).salt)
+	var ones [32]int
+	for range 200 {
+		key := p.register(0, make([]byte, 1), server.RemoteRead).AppendKey(nil, p.conns[0])
+		for bit := range ones {
+			ones[bit] += int(binary.LittleEndian.Uint64(key[len(key)-8:]) >> bit & 1)
+		}
+	}
+	for bit, n := range ones {
+		require.InDelta(t, 100, n, 60, "bit %d", bit) // eight standard deviations
+	}
+}
+
+func TestRefusedAccessIsAnError(t *testing.T) {
+	onlyOn(t, "tcp")
+	if os.Getenv("STANDIN_PROFILE") == "strict" {
+		t.Skip("the stand-in reports no failures")
+	}
+	p := newPair(t, nil)
+	buf := make([]byte, 100)
+	read := server.Transfer{Op: server.Read, Local: buf, Memory: p.register(0, buf, server.LocalWrite), Key: []byte("short")}
+	require.True(t, p.conns[0].Transfer(&read))
+	p.until(func() bool { return len(p.events[0].Done) == 1 })
+	require.ErrorContains(t, p.events[0].Done[0].Err, "a key of 5 bytes")
+
+	read.Key = p.register(1, make([]byte, 100), server.RemoteWrite).AppendKey(nil, p.conns[1])
+	require.True(t, p.conns[0].Transfer(&read))
+	p.until(func() bool { return len(p.events[0].Down) > 0 })
+	require.ErrorContains(t, p.events[0].Done[1].Err, "ofi: fi_read: ")
+	require.ErrorContains(t, p.events[0].Done[1].Err, "(provider: ")
+}
+
+func TestUnlikePeerIsRefused(t *testing.T) {
+	s := open(t, 0, nil)
+	unlike := s.(*ofiServer).hello
+	copy(unlike.Provider[:], "other\x00")
+	msg, err := binary.Append(nil, binary.LittleEndian, unlike)
+	require.NoError(t, err)
+	socks := sockets(t)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { _, _ = fabric.Exchange(t.Context(), socks[1], append(msg, 0)) })
+	_, err = s.Link(t.Context(), 1, socks[0])
+	require.ErrorContains(t, err, "link to rank 1: it uses other")
+}
+
+func TestChoiceOfVNI(t *testing.T) {
+	if os.Getenv("STANDIN_PROFILE") != "slingshot" {
+		t.Skip("this needs the stand-in for Slingshot")
+	}
+	p := newPair(t, func(o *server.Options) { o.VNI = 1 })
+	require.True(t, p.conns[0].Send(0, 0, nil))
+	p.until(func() bool { return len(p.events[1].Frames) > 0 })
+
+	p = newPair(t, func(o *server.Options) { o.VNI = o.Rank })
+	p.until(func() bool { return len(p.events[0].Down) > 0 })
+	require.ErrorContains(t, p.events[0].Down[0].Err, "fi_av_insert")
+
+	opts := fabrictest.Options(0, 2)
+	opts.VNI = 2
+	_, err := Open(opts)
+	require.ErrorContains(t, err, "SLINGSHOT_VNIS")
+}
