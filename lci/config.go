@@ -33,6 +33,9 @@ type Config struct {
 	// NoRMA carries one-sided operations and large messages without remote
 	// memory access. LCI_RMA=off.
 	NoRMA bool
+	// VNI is the place in SLINGSHOT_VNIS of the Slingshot network to use. Ranks
+	// of different job steps usually share only the second, 1. LCI_VNI.
+	VNI int
 	// Drivers are the program's own back ends, best first. They rank above all
 	// of the library's but shared memory. Their names are in lower case.
 	Drivers []server.Driver
@@ -126,6 +129,7 @@ func (c *Config) check() error {
 	c.nics, err = choose.ParseFilter(c.NICs)
 	require(err == nil, "NICs (LCI_NICS) is %q: %w", c.NICs, err)
 	require(c.Budget >= minBudget, "Budget (LCI_BUDGET) is %s, but must be at least %s", bytesize.Format(int64(c.Budget)), bytesize.Format(minBudget))
+	require(c.VNI >= 0, "VNI is negative")
 	require(c.MaxPutMD > 0, "MaxPutMD is negative")
 	require(c.OpenTimeout > 0, "OpenTimeout is negative")
 	require(c.CloseTimeout > 0, "CloseTimeout is negative")
@@ -191,7 +195,7 @@ func (c Config) bootstrapOptions() bootstrap.Options {
 
 func (c Config) meshOptions() mesh.Options {
 	return mesh.Options{
-		Servers: c.servers, NICs: c.nics, Drivers: c.Drivers, NoRMA: c.NoRMA,
+		Servers: c.servers, NICs: c.nics, Drivers: c.Drivers, NoRMA: c.NoRMA, VNI: c.VNI,
 		Secret: c.Secret, PeerTimeout: c.PeerTimeout, Logger: c.Logger, Notice: c.notice,
 	}
 }

@@ -18,6 +18,7 @@ func (c *Config) fill(env *settings.Env) (err error) {
 	settings.Fill(env, "LCI_SERVERS", &c.Servers, settings.Text)
 	settings.Fill(env, "LCI_NICS", &c.NICs, settings.Text)
 	settings.Fill(env, "LCI_RMA", &c.NoRMA, parseOff)
+	settings.Fill(env, "LCI_VNI", &c.VNI, settings.Count)
 	settings.Fill(env, "LCI_BUDGET", &c.Budget, parseSize[int])
 	settings.Fill(env, "LCI_MAX_PUTMD", &c.MaxPutMD, parseSize[int64])
 	settings.Fill(env, "LCI_PROGRESS", &c.ManualProgress, parseManual)

@@ -29,7 +29,7 @@ func TestConfigDefaults(t *testing.T) {
 
 // everySetting sets each variable, as sloppily as is allowed.
 var everySetting = []string{
-	"LCI_SERVERS= ^TCP\r", "LCI_NICS=eth0, MLX5_*", "LCI_RMA=Off", "LCI_BUDGET= 128 kb\r\n", "lci_max_putmd=1.5GiB",
+	"LCI_SERVERS= ^TCP\r", "LCI_NICS=eth0, MLX5_*", "LCI_RMA=Off", "LCI_VNI=1", "LCI_BUDGET= 128 kb\r\n", "lci_max_putmd=1.5GiB",
 	"LCI_PROGRESS=MANUAL", "LCI_OPEN_TIMEOUT=1M", "LCI_PEER_TIMEOUT=5 s", "LCI_CLOSE_TIMEOUT=250ms",
 	"LCI_ROOT=node0:7000\r", "LCI_RANK=2", "LCI_SIZE= 3", "LCI_SECRET=Open Sesame\r", "LCI_LOG=Info", "LCI_DUMP_SIGNAL=sigUSR1",
 }
@@ -42,7 +42,7 @@ func TestConfigFromEnvironment(t *testing.T) {
 	require.False(t, c.servers.Allows("tcp"))
 	require.True(t, c.nics.Allows("mlx5_1"))
 	require.Equal(t, Config{
-		Servers: "^TCP", NICs: "eth0, MLX5_*", NoRMA: true, Budget: 128 << 10, MaxPutMD: 3 << 29, ManualProgress: true,
+		Servers: "^TCP", NICs: "eth0, MLX5_*", NoRMA: true, VNI: 1, Budget: 128 << 10, MaxPutMD: 3 << 29, ManualProgress: true,
 		OpenTimeout: time.Minute, PeerTimeout: 5 * time.Second, CloseTimeout: 250 * time.Millisecond,
 		Root: "node0:7000", Rank: 2, Size: 3, Secret: "Open Sesame", DumpSignal: syscall.SIGUSR1,
 		Logger: c.Logger, noticeLog: c.Logger, servers: c.servers, nics: c.nics,

@@ -30,7 +30,9 @@ type Options struct {
 	Servers, NICs choose.Filter
 	// Drivers are the program's own back ends.
 	Drivers []server.Driver
-	NoRMA   bool
+	// NoRMA and VNI are as in [server.Options].
+	NoRMA bool
+	VNI   int
 	// Secret, if any, is needed to get in, besides what the launcher hands out.
 	Secret string
 	// PeerTimeout is at least [MinPeerTimeout].

@@ -55,6 +55,7 @@ func (n *Network) newPort(index int, owner server.Owner) (*port, error) {
 			AllowNIC: n.opts.NICs.Allows,
 			OneHost:  n.plan.Remote == "",
 			NoRMA:    n.opts.NoRMA,
+			VNI:      n.opts.VNI,
 			Logger:   n.opts.Logger,
 		}
 		if i == len(p.names)-1 {
