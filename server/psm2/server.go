@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/golci/golci/server"
 	"github.com/golci/golci/server/internal/fabric"
@@ -40,7 +43,8 @@ type psmServer struct {
 	results [batch]result
 	active  []*conn // those with something to send
 	queued  bool    // the adapter may be holding back a message sent since the last Poll
-	moved   bool    // a result came since the last Arm
+	moved   bool    // a result has come since movedAt
+	movedAt time.Time
 
 	inbox []byte
 	spent []int // slots of the inbox to post again, once their frames are stale
@@ -176,11 +180,25 @@ func (s *psmServer) failed(c cookie, err error) {
 	}
 }
 
+// streaming reports whether a transfer or a backlog has moved within the time
+// that a running peer takes to answer. Pieces and credits make no events, so the
+// caller would take them for idleness, and sleep once for each window.
+func (s *psmServer) streaming() bool {
+	const answerTime = 500 * time.Microsecond
+	if len(s.active) == 0 && len(s.freeLanes) == len(s.lanes) {
+		return false
+	}
+	if s.moved {
+		s.moved, s.movedAt = false, time.Now()
+		return true
+	}
+	// The peer may be waiting for this core.
+	_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	return time.Since(s.movedAt) < answerTime
+}
+
 func (s *psmServer) Arm(sleep *server.Sleep) bool {
-	// Pieces and credits make no events, so the caller takes a busy transfer
-	// for idleness.
-	if s.moved || s.hub.Busy() {
-		s.moved = false
+	if s.hub.Busy() || s.streaming() {
 		return false
 	}
 	if !s.linked.Load() {
