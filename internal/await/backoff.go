@@ -24,8 +24,17 @@ var crowded atomic.Int32
 
 var start = time.Now()
 
+// Lockstep makes waiting repeatable, for a simulation that drives all ranks on
+// one goroutine: the clock stands still, and no waiter yields or parks.
+var Lockstep atomic.Bool
+
 // Now reads a monotonic clock.
-func Now() time.Duration { return time.Since(start) }
+func Now() time.Duration {
+	if Lockstep.Load() {
+		return 0
+	}
+	return time.Since(start)
+}
 
 // A Backoff paces a run of polls that find nothing. The zero value starts one.
 type Backoff struct {
@@ -45,6 +54,9 @@ func (b *Backoff) Pause(share bool) bool {
 }
 
 func (b *Backoff) yield(share bool) bool {
+	if Lockstep.Load() {
+		return true
+	}
 	before := Now()
 	if b.yields++; b.yields == 1 {
 		b.since = before

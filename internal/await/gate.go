@@ -47,6 +47,7 @@ type Gate struct {
 
 	mu          sync.Mutex
 	first, last *sleeper
+	spare       *sleeper // not a sync.Pool: a channel must stay in its synctest bubble
 	held        map[Holder]struct{}
 }
 
@@ -79,8 +80,6 @@ type sleeper struct {
 	prev, next *sleeper
 	queued     bool
 }
-
-var sleepers = sync.Pool{New: func() any { return &sleeper{wake: make(chan struct{}, 1)} }}
 
 // Hook gives the type that embeds it a Gate that only this module can reach.
 type Hook struct{ g Gate }
@@ -120,6 +119,9 @@ func (g *Gate) Wait(ctx context.Context, ready func() bool) error {
 		drivers := g.Drivers()
 		if Spin(ctx, drivers, ready) {
 			return nil
+		}
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		if done, err := g.Park(ctx, ready); done {
 			return err
@@ -172,11 +174,7 @@ func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
 
 // Park sleeps until it is woken. It reports whether the wait is over.
 func (g *Gate) Park(ctx context.Context, ready func() bool) (bool, error) {
-	s := sleepers.Get().(*sleeper)
-	defer sleepers.Put(s)
-	g.mu.Lock()
-	g.enqueue(s)
-	g.mu.Unlock()
+	s := g.enqueue()
 
 	// A waker that missed the count in enqueue made its change before, so
 	// ready and Drivers see it.
@@ -200,21 +198,21 @@ func (g *Gate) Park(ctx context.Context, ready func() bool) (bool, error) {
 		for _, d := range drivers {
 			d.Parked(-1)
 		}
-		if woken {
-			return false, nil
-		}
+		done = !woken
 	}
 	g.mu.Lock()
-	unused := !s.queued
-	if s.queued {
+	unused := done && !s.queued
+	if unused {
+		<-s.wake
+	} else if s.queued {
 		g.dequeue(s)
 	}
+	s.next, g.spare = g.spare, s
 	g.mu.Unlock()
 	if unused { // pass on a wake-up that may have been meant for another
-		<-s.wake
 		g.WakeOne()
 	}
-	return true, err
+	return done, err
 }
 
 // WakeOne wakes the goroutine that has been parked longest, and reports
@@ -236,8 +234,15 @@ func (g *Gate) wake(all bool) (woke bool) {
 	return woke
 }
 
-func (g *Gate) enqueue(s *sleeper) {
-	s.prev, s.queued = g.last, true
+func (g *Gate) enqueue() *sleeper {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := g.spare
+	if s == nil {
+		s = &sleeper{wake: make(chan struct{}, 1)}
+	}
+	g.spare = s.next
+	s.prev, s.next, s.queued = g.last, nil, true
 	if g.last == nil {
 		g.first = s
 	} else {
@@ -245,6 +250,7 @@ func (g *Gate) enqueue(s *sleeper) {
 	}
 	g.last = s
 	g.parked.Add(1)
+	return s
 }
 
 func (g *Gate) dequeue(s *sleeper) {

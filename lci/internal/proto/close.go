@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/golci/golci/lci/internal/wire"
 )
@@ -39,11 +40,16 @@ func (rt *Runtime) Close() error {
 	// side by side, since a peer may close them in any order.
 	devices := rt.all()
 	errs := make([]error, len(devices), len(devices)+2)
-	var others sync.WaitGroup
+	var others atomic.Int32
 	devices[0].beginClose()
 	for i, d := range devices[1:] {
 		if d.beginClose() {
-			others.Go(func() { errs[i+1] = d.endClose(ctx) })
+			others.Add(1)
+			go func() {
+				errs[i+1] = d.endClose(ctx)
+				others.Add(-1)
+				devices[0].activity.WakeAll()
+			}()
 		}
 	}
 	regions := rt.regions.close()
@@ -55,20 +61,7 @@ func (rt *Runtime) Close() error {
 			keepAlive(r.buf)
 		}
 	}
-	waited := make(chan struct{})
-	go func() {
-		others.Wait()
-		close(waited)
-		devices[0].activity.WakeAll()
-	}()
-	_ = devices[0].activity.Wait(context.Background(), func() bool { // only a context fails it
-		select {
-		case <-waited:
-			return true
-		default:
-			return false
-		}
-	})
+	_ = devices[0].activity.Wait(context.Background(), func() bool { return others.Load() == 0 }) // only a context fails it
 	errs[0] = devices[0].endClose(ctx)
 	if n := len(rt.regions.close()); n > 0 {
 		errs = append(errs, fmt.Errorf("lci: %d regions were still in use by other ranks, and stay allocated: %w", n, ctx.Err()))

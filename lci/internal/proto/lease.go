@@ -132,12 +132,14 @@ func (l *lease) leave() {
 // has to help.
 func (d *Device) startLeased(o *op) step {
 	p := o.peer
-	_, mapper := p.conn.(server.Mapper)
-	large := o.kind != wire.Atomic && len(o.buf) >= max(p.caps.MinRMA, 1)
-	if p.caps.Bulk != server.RMA || o.unleased || !large && (!mapper || !o.handle.Is(wire.Shared)) {
+	worth, large := o.worthLeasing()
+	if !worth {
 		return blocked
 	}
-	l := d.leaseFor(o)
+	l := d.mappedLease(&o.handle)
+	if l == nil {
+		l = d.leaseOn(&o.handle)
+	}
 	// A notification that would have to wait must be able to say Retry.
 	if l == nil || o.notify && p.queues[active].first != nil || !l.enter() {
 		return blocked
@@ -179,18 +181,28 @@ func (l *lease) do(o *op) step {
 	return sent
 }
 
-// leaseFor returns the lease on o's region, or asks for one if it looks worth
-// a round trip now and another at the region's end.
-func (d *Device) leaseFor(o *op) *lease {
-	h := &o.handle
-	if l := d.mappedLease(h); l != nil {
-		return l
-	}
+// worthLeasing reports whether a lease could speed o up, and whether o is large
+// enough for a transfer.
+func (o *op) worthLeasing() (worth, large bool) {
+	p := o.peer
+	_, mapper := p.conn.(server.Mapper)
+	large = o.kind != wire.Atomic && len(o.buf) >= max(p.caps.MinRMA, 1)
+	return p.caps.Bulk == server.RMA && !o.unleased && (large || mapper && o.handle.Is(wire.Shared)), large
+}
+
+// leaseOn returns the lease on h's region, granted or not, or nil.
+func (d *Device) leaseOn(h *Handle) *lease {
 	d.leaseMu.Lock()
-	l := d.leased[*h]
-	d.leaseMu.Unlock()
-	if l != nil || d.closing {
-		return l
+	defer d.leaseMu.Unlock()
+	return d.leased[*h]
+}
+
+// askLease follows an access that has gone to its target. It asks for a lease if
+// that looks worth a round trip now and another at the region's end.
+func (d *Device) askLease(o *op) {
+	h := &o.handle
+	if worth, _ := o.worthLeasing(); !worth || d.closing || d.leaseOn(h) != nil {
+		return
 	}
 	if d.usedOnce == nil {
 		d.usedOnce = new([1024]uint64)
@@ -198,9 +210,9 @@ func (d *Device) leaseFor(o *op) *lease {
 	name := h.Serial() + uint64(h.Rank())*0x9e3779b97f4a7c15
 	if seen := &d.usedOnce[name%uint64(len(d.usedOnce))]; *seen != name && !h.Is(wire.Shared) {
 		*seen = name
-		return nil
+		return
 	}
-	l = &lease{handle: *h, peer: o.peer}
+	l := &lease{handle: *h, peer: o.peer}
 	d.leaseMu.Lock()
 	if d.leased == nil {
 		d.leased = map[Handle]*lease{}
@@ -215,7 +227,6 @@ func (d *Device) leaseFor(o *op) *lease {
 		}
 	}
 	d.submit(ask)
-	return nil
 }
 
 // grant answers a request for a lease on r, which the caller holds.
@@ -234,9 +245,7 @@ func (d *Device) grant(p *peer, id uint64, r *Region) {
 }
 
 func (d *Device) onGrant(ask *op, key []byte) {
-	d.leaseMu.Lock()
-	l := d.leased[ask.handle]
-	d.leaseMu.Unlock()
+	l := d.leaseOn(&ask.handle)
 	if l == nil { // the revocation came first
 		return
 	}
@@ -283,6 +292,7 @@ func (d *Device) dropLease(h *Handle, onIdle func()) bool {
 		return false
 	}
 	delete(d.leased, *h)
+	d.recent[h.Serial()%uint64(len(d.recent))].CompareAndSwap(l, nil)
 	l.mu.Lock()
 	l.revoked, l.onIdle = true, onIdle
 	l.users++

@@ -178,14 +178,12 @@ func (d *Device) down(p *peer, cause error) {
 // abandon ends p's operations and leases. No server is using their buffers.
 func (d *Device) abandon(p *peer, err error) {
 	p.control = nil
-	for _, o := range d.slots {
-		if o.peer == p && o.parent != nil && o.state != ended {
-			d.abort(o, err)
-		}
-	}
-	for _, o := range d.slots {
-		if o.peer == p && o.state != ended {
-			d.abort(o, err)
+	// Children go first. A fresh op is its poster's, who is polling for room.
+	for _, children := range [...]bool{true, false} {
+		for _, o := range d.slots {
+			if o.peer == p && o.state > fresh && (o.parent != nil) == children {
+				d.abort(o, err)
+			}
 		}
 	}
 	d.dropLeases(p)

@@ -62,7 +62,7 @@ func (d *Device) start(o *op) step {
 		return blocked
 	}
 	switch {
-	case o.class == access && o.kind != wire.Lease:
+	case o.class == access:
 		if s := d.startLeased(o); s != blocked {
 			return s
 		}
@@ -140,6 +140,9 @@ func (d *Device) sendOffer(o *op) step {
 	d.leaveState(o)
 	o.state = offered
 	p.offers[o.class]++
+	if o.class == access {
+		d.askLease(o)
+	}
 	return started
 }
 
