@@ -1,0 +1,94 @@
+//go:build integration && unix
+
+// Package jobtest runs whole jobs of real processes on the servers that
+// LCI_SERVERS allows, for what every fabric must do.
+package jobtest
+
+import (
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/lci"
+	"github.com/golci/golci/lci/lcitest"
+)
+
+var processes = lcitest.Options{Mode: lcitest.Processes}
+
+// exchange passes size bytes from the lower rank to the higher, and back.
+func exchange(t testing.TB, team *lci.Team, peer, size int) error {
+	buf := make([]byte, size)
+	if team.Rank() < peer {
+		if err := team.Send(t.Context(), peer, 0, buf); err != nil {
+			return err
+		}
+	}
+	if _, err := team.Recv(t.Context(), peer, 0, buf); err != nil || team.Rank() < peer {
+		return err
+	}
+	return team.Send(t.Context(), peer, 0, buf)
+}
+
+func cpuTime(t testing.TB) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// Rank 0 waits in Recv, and rank 1 outside the library.
+func TestIdleJobSleeps(t *testing.T) {
+	processes.Run(t, 2, func(t testing.TB, rt *lci.Runtime) {
+		const idle = 2 * time.Second
+		require.NoError(t, exchange(t, rt.Team, 1-rt.Rank(), 1<<20))
+		before := cpuTime(t)
+		if rt.Rank() == 1 {
+			time.Sleep(idle)
+		}
+		require.NoError(t, exchange(t, rt.Team, 1-rt.Rank(), 8))
+		used := cpuTime(t) - before
+		t.Logf("%v of CPU in %v", used, idle)
+		require.Less(t, used, idle/4)
+	})
+}
+
+func TestKilledPeerBecomesAnError(t *testing.T) {
+	options := processes
+	options.Dying = []int{2}
+	options.Run(t, 3, func(t testing.TB, rt *lci.Runtime) {
+		if rt.Rank() == 2 {
+			for round := 0; ; round++ {
+				require.NoError(t, exchange(t, rt.Team, round%2, 1<<20))
+				if round == 1 {
+					time.AfterFunc(10*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
+				}
+			}
+		}
+		var err error
+		for err == nil {
+			err = exchange(t, rt.Team, 2, 1<<20)
+		}
+		var dead *lci.PeerError
+		require.ErrorAs(t, err, &dead)
+		require.Equal(t, 2, dead.Rank)
+		require.NoError(t, exchange(t, rt.Team, 1-rt.Rank(), 1<<20))
+	})
+}
+
+func TestFurtherRuntimesAndDevices(t *testing.T) {
+	processes.Run(t, 2, func(t testing.TB, first *lci.Runtime) {
+		peer := 1 - first.Rank()
+		for range 2 {
+			rt, err := lci.Open(t.Context())
+			require.NoError(t, err)
+			device, err := rt.NewDevice()
+			require.NoError(t, err)
+			for _, team := range []*lci.Team{rt.Team, device.Team, first.Team} {
+				require.NoError(t, exchange(t, team, peer, 100<<10))
+			}
+			require.NoError(t, rt.Close())
+		}
+	})
+}
