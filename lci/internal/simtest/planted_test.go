@@ -1,0 +1,98 @@
+//go:build integration
+
+package simtest
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// bugs are edits to package proto. In an edit, BUG stands for whether that one
+// is switched on, so that one build serves all.
+var bugs = []struct{ name, old, edit, symptom string }{
+	{"a post overtakes the backlog",
+		"if o.peer.queues[o.class].first != nil {", "if o.peer.queues[o.class].first != nil && !BUG {", "out of order"},
+	{"an active message overtakes its lane",
+		"if d.lanes.First(key) == nil && d.direct(", "if (BUG || d.lanes.First(key) == nil) && d.direct(", "out of order"},
+	{"an unmatched message keeps the server's bytes",
+		"a.credit = cost(len(payload))\n\td.hold(a.peer,", "if BUG { a.data = payload }; a.credit = cost(len(payload))\n\td.hold(a.peer,", "corrupt"},
+	{"a failure is signalled twice",
+		"d.signal(c.comp, &c.st)", "d.signal(c.comp, &c.st); if BUG && c.st.Err != nil { d.signal(c.comp, &c.st) }", "a signal too many"},
+	{"a receive outlives its source",
+		"if n.Key.Rank == p.rank {", "if n.Key.Rank == p.rank && !BUG {", "hangs"},
+	{"a failed read counts as done",
+		"case o.failed != nil:", "case o.failed != nil && !BUG:", "corrupt|wrong|hangs"},
+	{"deregistration does not wait for lessees",
+		"first.mail(func() { first.revoke(r, from) })", "if BUG { r.release(); continue }; first.mail(func() { first.revoke(r, from) })", "Memory was closed|stale|wrong"},
+	{"closing trusts frames to outlive it",
+		"return p.bye && p.caps.Durable", "return p.bye && (p.caps.Durable || BUG)", "hangs|never arrived"},
+	{"credit ignores the budget",
+		"if d.held >= d.share {", "if d.held >= d.share && !BUG {", "over its budget"},
+	{"a cancelled send is delivered",
+		"d.turnAway(a, wire.Cancelled)", "if BUG { d.answer(p, tag, wire.Cancelled, nil) } else { d.turnAway(a, wire.Cancelled) }", "broke the protocol|Memory was closed|corrupt"},
+	{"a notification comes before its data",
+		"o.space, o.tag, o.extra, o.then = key.Space", "if BUG { d.onActive(p, cq.Notification, key, offer.Extra) }; o.space, o.tag, o.extra, o.then = key.Space", "wrong at its notification"},
+	{"an unmatched message leaks its packet",
+		"_ = a.packet.Release() // the arrival owned it", "if !BUG { _ = a.packet.Release() }", "out of their pool"},
+}
+
+// plant returns the overlay file for a copy of package proto with all bugs.
+func plant(t *testing.T) string {
+	dir := t.TempDir()
+	proto, err := filepath.Abs("../proto")
+	require.NoError(t, err)
+	names, err := filepath.Glob(filepath.Join(proto, "*.go"))
+	require.NoError(t, err)
+	replace, places := map[string]string{}, make([]int, len(bugs))
+	write := func(name, text string) {
+		replace[name] = filepath.Join(dir, filepath.Base(name))
+		require.NoError(t, os.WriteFile(replace[name], []byte(text), 0o600))
+	}
+	for _, name := range names {
+		source, err := os.ReadFile(name)
+		require.NoError(t, err)
+		text := string(source)
+		for i, bug := range bugs {
+			places[i] += strings.Count(text, bug.old)
+			text = strings.ReplaceAll(text, bug.old, strings.ReplaceAll(bug.edit, "BUG", fmt.Sprintf("(planted == %q)", bug.name)))
+		}
+		write(name, text)
+	}
+	for i, bug := range bugs {
+		require.Equal(t, 1, places[i], "places in package proto for the bug %q: bring its edit up to date", bug.name)
+	}
+	write(filepath.Join(proto, "planted.go"), `package proto; import "os"; var planted = os.Getenv("PLANTED_BUG")`)
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": replace})
+	require.NoError(t, err)
+	write("overlay.json", string(overlay))
+	return replace["overlay.json"]
+}
+
+func TestCatchesPlantedBugs(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "planted.test")
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", plant(t), "-o", binary).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	simulate := func(bug string) (string, error) {
+		cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestLockstep$", "-test.cpu=1", "-test.timeout=2m")
+		cmd.Env = append(os.Environ(), "PLANTED_BUG="+bug)
+		out, err := cmd.CombinedOutput()
+		return string(out), err
+	}
+	report, err := simulate("")
+	require.NoError(t, err, "with no bug switched on:\n%s", report)
+	for _, bug := range bugs {
+		t.Run(bug.name, func(t *testing.T) {
+			report, err := simulate(bug.name)
+			require.Error(t, err, "the default seeds miss this bug")
+			require.Regexp(t, bug.symptom, report)
+			t.Log(strings.SplitN(report, "\n", 3)[1])
+		})
+	}
+}
