@@ -26,6 +26,9 @@ func BenchmarkPingPong(b *testing.B) { fabrictest.PingPong(b, driver) }
 // TestContractOnTheLeastBudget runs as if the completion queue had no entry to
 // spare.
 func TestContractOnTheLeastBudget(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a second run of the whole contract")
+	}
 	open := func(opts server.Options) (server.Server, error) {
 		s, err := Open(opts)
 		if err == nil {

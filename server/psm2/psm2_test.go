@@ -29,6 +29,9 @@ func BenchmarkPingPong(b *testing.B) { fabrictest.PingPong(b, driver) }
 // TestContractWithOneCredit has the window of a job too large for the shared
 // queues.
 func TestContractWithOneCredit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a second run of the whole contract")
+	}
 	servertest.Run(t, servertest.Config{Driver: driver, Slow: 4, Adjust: func(o *server.Options) { o.Size = 300 }})
 }
 
