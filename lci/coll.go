@@ -35,19 +35,30 @@ type Collective struct{ call coll.Call }
 // need it with a [PeerError] that names it, and so do all later ones of the team
 // on this device. [Team.Shrink] makes a team that works again. Whatever the
 // outcome, nothing touches the buffers after Do returns.
-func (t *Team) Do(ctx context.Context, op Collective) error { return coll.Of(t.ep).Do(ctx, &op.call) }
+func (t *Team) Do(ctx context.Context, op Collective) error {
+	return t.collectives().Do(ctx, &op.call)
+}
 
 // PostCollective is [Team.Do] without waiting. The buffers and counts are the
 // library's until c gets its one signal, which carries value and any error.
 // Several collectives may be under way at once, and end in any order. It returns
 // an error, having started nothing, only if c is nil or the team is closed.
 func (t *Team) PostCollective(op Collective, c cq.Completion, value any) error {
-	return coll.Of(t.ep).Post(&op.call, c, value)
+	return t.collectives().Post(&op.call, c, value)
 }
 
 // Barrier is short for t.Do(ctx, [Barrier]()).
 func (t *Team) Barrier(ctx context.Context) error {
-	return coll.Of(t.ep).Do(ctx, &coll.Call{Kind: coll.Barrier})
+	return t.collectives().Do(ctx, &coll.Call{Kind: coll.Barrier})
+}
+
+func (t *Team) collectives() *coll.Team {
+	c := t.coll.Load()
+	if c == nil {
+		c = coll.Of(t.ep)
+		t.coll.Store(c)
+	}
+	return c
 }
 
 // Barrier moves no data: it only ends once all ranks have started it.

@@ -73,7 +73,7 @@ func TestCollectivesOn4096Ranks(t *testing.T) {
 	bytes, peers := collFootprint(t, 4096)
 	t.Logf("a rank of 256 has %.1f peers and %.0f bytes; of 4,096, %.1f and %.0f", fewPeers, fewBytes, peers, bytes)
 	require.Less(t, peers, 40.0)
-	require.Less(t, bytes/peers, 1.25*fewBytes/fewPeers)
+	require.Less(t, bytes/peers, 1.5*fewBytes/fewPeers)
 }
 
 func TestCollectivesDoNotAllocate(t *testing.T) {

@@ -3,7 +3,6 @@ package lci
 import (
 	"context"
 
-	"github.com/golci/golci/lci/internal/coll"
 	"github.com/golci/golci/lci/internal/proto"
 )
 
@@ -11,7 +10,7 @@ import (
 // color, ordered by key and then by their rank here. A rank that gives a
 // negative color joins no team, and gets nil.
 func (t *Team) Split(ctx context.Context, color, key int) (*Team, error) {
-	return t.derive(coll.Of(t.ep).Split(ctx, color, key))
+	return t.derive(t.collectives().Split(ctx, color, key))
 }
 
 // Dup is a collective that returns a team of the same ranks in the same order,
@@ -21,13 +20,13 @@ func (t *Team) Dup(ctx context.Context) (*Team, error) { return t.Split(ctx, 0, 
 // Reorder is a collective that returns the team whose rank i is rank order[i]
 // here. All ranks give the same permutation.
 func (t *Team) Reorder(ctx context.Context, order []int) (*Team, error) {
-	return t.derive(coll.Of(t.ep).Reorder(ctx, order))
+	return t.derive(t.collectives().Reorder(ctx, order))
 }
 
 // Local is a collective that returns the team of the ranks on this host, which
 // are those that can share memory with this one.
 func (t *Team) Local(ctx context.Context) (*Team, error) {
-	return t.derive(coll.Of(t.ep).Local(ctx))
+	return t.derive(t.collectives().Local(ctx))
 }
 
 // Shrink returns the team of the ranks that have neither died nor closed, in
@@ -38,7 +37,7 @@ func (t *Team) Local(ctx context.Context) (*Team, error) {
 // may still be in it: its first collective then fails, and it is shrunk in turn.
 // The same goes for a rank whose own Shrink fails, once it closes.
 func (t *Team) Shrink(ctx context.Context) (*Team, error) {
-	return t.derive(coll.Of(t.ep).Shrink(ctx))
+	return t.derive(t.collectives().Shrink(ctx))
 }
 
 // Free ends this rank's use of a team, on all devices. It is not collective.

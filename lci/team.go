@@ -1,8 +1,11 @@
 package lci
 
 import (
+	"sync/atomic"
+
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/handlers"
+	"github.com/golci/golci/lci/internal/coll"
 	"github.com/golci/golci/lci/internal/proto"
 )
 
@@ -15,6 +18,8 @@ import (
 // single owner.
 type Team struct {
 	ep proto.Endpoint
+	// coll caches the state of the team's collectives.
+	coll atomic.Pointer[coll.Team]
 }
 
 // Rank returns this process's rank in the team.

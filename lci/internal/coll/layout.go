@@ -63,25 +63,29 @@ func blindLayout(me, n int) *layout {
 
 // newLayout is the layout of rank me, given the host of each rank. It keeps a
 // table only if the ranks of some host are not consecutive.
-func newLayout(me int, hosts []uint64) *layout {
+func newLayout(me int, hosts []uint32) *layout {
 	n := len(hosts)
-	first := map[uint64]int{} // the lowest rank of each host
-	order := make([]int32, n)
+	first := map[uint32]int32{} // the lowest rank of each host
+	order, lowest := make([]int32, n), make([]int32, n)
 	for rank, host := range hosts {
 		order[rank] = int32(rank)
-		if _, ok := first[host]; !ok {
-			first[host] = rank
+		if rank > 0 && host == hosts[rank-1] {
+			lowest[rank] = lowest[rank-1]
+		} else if seen, ok := first[host]; ok {
+			lowest[rank] = seen
+		} else {
+			lowest[rank], first[host] = int32(rank), int32(rank)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int32) int { return first[hosts[a]] - first[hosts[b]] })
-	l := line{n: n, me: slices.Index(order, int32(me))}
-	if !slices.IsSorted(order) {
-		l.order = order
+	l := line{n: n, me: me}
+	if !slices.IsSorted(lowest) {
+		slices.SortStableFunc(order, func(a, b int32) int { return int(lowest[a] - lowest[b]) })
+		l.me, l.order = slices.Index(order, int32(me)), order
 	}
 
 	var starts []int
 	for pos, rank := range order {
-		if first[hosts[rank]] == int(rank) {
+		if lowest[rank] == rank {
 			starts = append(starts, pos)
 		}
 	}

@@ -17,11 +17,11 @@ func TestSpineIsLogarithmicAndAwareOfHosts(t *testing.T) {
 		"cyclic":   func(rank int) int { return rank % 7 },
 		"apart":    func(rank int) int { return rank },
 	} {
-		hosts := make([]uint64, n)
+		hosts := make([]uint32, n)
 		for rank := range hosts {
-			hosts[rank] = uint64(place(rank))
+			hosts[rank] = uint32(place(rank))
 		}
-		speaker := map[uint64]int{}
+		speaker := map[uint32]int{}
 		for rank := range n {
 			l := newLayout(rank, hosts)
 			require.Equal(t, name == "cyclic", l.byHost.order != nil, name)

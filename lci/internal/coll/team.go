@@ -121,13 +121,13 @@ func (t *Team) survey() {
 		t.open(blind)
 		return
 	}
-	all := make([]byte, 8*n)
-	view[uint64](all)[me] = t.host()
-	gather := &Call{Kind: Allgather, Elem: 8, Dst: all, Src: all[8*me:][:8]}
+	all := make([]byte, 4*n)
+	view[uint32](all)[me] = uint32(t.host()) // a collision costs only speed
+	gather := &Call{Kind: Allgather, Elem: 4, Dst: all, Src: all[4*me:][:4]}
 	t.start(surveySeq, gather, blind, cq.Func(func(cq.Status) {
 		l := blind
 		if !t.broken(surveySeq) {
-			l = newLayout(me, view[uint64](all))
+			l = newLayout(me, view[uint32](all))
 		}
 		t.mu.Lock()
 		t.neighbours = l.neighbours(t.neighbours)
