@@ -24,7 +24,10 @@ var variables = []variable{
 	{"FI_MR_CACHE_MAX_COUNT", "0", true},
 	{"FI_MR_CACHE_MONITOR", "disabled", true},
 	// The default of 4,096 buffers takes 70 MB for each endpoint.
-	{"FI_OFI_RXM_MSG_RX_SIZE", "128", false},
+	{"FI_OFI_RXM_MSG_RX_SIZE", "512", false},
+	// Without a shared queue, a message that arrives as a connection closes is
+	// reposted to freed memory.
+	{"FI_OFI_RXM_USE_SRX", "1", false},
 	// Addresses travel over the job's sockets, so nothing needs to listen.
 	{"FI_PSM2_NAME_SERVER", "0", false},
 	{"FI_PSM3_NAME_SERVER", "0", false},

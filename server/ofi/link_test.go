@@ -151,7 +151,9 @@ func TestRefusedAccessIsAnError(t *testing.T) {
 	p.until(func() bool { return len(p.events[0].Done) == 1 })
 	require.ErrorContains(t, p.events[0].Done[0].Err, "a key of 5 bytes")
 
-	read.Key = p.register(1, make([]byte, 100), server.RemoteWrite).AppendKey(nil, p.conns[1])
+	stale := p.register(1, make([]byte, 100), server.RemoteRead)
+	read.Key = stale.AppendKey(nil, p.conns[1])
+	stale.Close()
 	require.True(t, p.conns[0].Transfer(&read))
 	p.until(func() bool { return len(p.events[0].Down) > 0 })
 	require.ErrorContains(t, p.events[0].Done[1].Err, "ofi: fi_read: ")
