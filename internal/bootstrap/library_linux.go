@@ -105,26 +105,33 @@ func libraryError(call string, rc C.int) error {
 	return fmt.Errorf("%s failed with code %d", call, rc)
 }
 
-func (l *library) put(key, value string) error {
+// call makes one call at a time. Whenever Slurm's library sends, it leaves a
+// handler for SIGPIPE that would crash a Go program.
+func (l *library) call(name string, f func() C.int) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return libraryError("PMI_KVS_Put", C.pmi_put(&l.space[0], cString(key), cString(value)))
+	dl.KeepSignals(func() { err = libraryError(name, f()) })
+	return err
+}
+
+func (l *library) put(key, value string) error {
+	return l.call("PMI_KVS_Put", func() C.int { return C.pmi_put(&l.space[0], cString(key), cString(value)) })
 }
 
 func (l *library) barrier() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if err := libraryError("PMI_KVS_Commit", C.pmi_commit(&l.space[0])); err != nil {
+	if err := l.call("PMI_KVS_Commit", func() C.int { return C.pmi_commit(&l.space[0]) }); err != nil {
 		return err
 	}
-	return libraryError("PMI_Barrier", C.pmi_barrier())
+	return l.call("PMI_Barrier", func() C.int { return C.pmi_barrier() })
 }
 
-func (l *library) get(_ int, key string) (string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	rc := C.pmi_get(&l.space[0], cString(key), &l.value[0], C.int(len(l.value)-1))
-	return C.GoString(&l.value[0]), libraryError("PMI_KVS_Get", rc)
+func (l *library) get(_ int, key string) (value string, err error) {
+	err = l.call("PMI_KVS_Get", func() C.int {
+		rc := C.pmi_get(&l.space[0], cString(key), &l.value[0], C.int(len(l.value)-1))
+		value = C.GoString(&l.value[0])
+		return rc
+	})
+	return value, err
 }
 
 func (*library) absent() string { return "" }
@@ -133,7 +140,5 @@ func (*library) absent() string { return "" }
 func (*library) abort(status int, reason string) { C.pmi_abort(C.int(status), cString(reason)) }
 
 func (l *library) finalize() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return libraryError("PMI_Finalize", C.pmi_finalize())
+	return l.call("PMI_Finalize", func() C.int { return C.pmi_finalize() })
 }

@@ -25,7 +25,7 @@ const scenarioVar = "BOOTSTRAP_SCENARIO"
 
 var scenarios = map[string]func(context.Context, bootstrap.Options, bootstrap.Job) error{
 	"exchange": func(ctx context.Context, _ bootstrap.Options, j bootstrap.Job) error {
-		return errors.Join(exchange(ctx, j), signalsWork())
+		return errors.Join(exchange(ctx, j), signalsWork(), j.Close(), signalsWork())
 	},
 	"several": several,
 	"overlap": overlap,
@@ -184,6 +184,15 @@ func signalsWork() (err error) {
 		return err
 	}
 	<-c
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	r.Close()
+	if _, err := w.WriteString("SIGPIPE"); !errors.Is(err, syscall.EPIPE) {
+		return fmt.Errorf("writing to a broken pipe: %w", err)
+	}
 	defer func() {
 		if recover() != nil {
 			err = nil
