@@ -14,6 +14,8 @@ var CanStream = cpu.X86.HasAVX2
 
 // Publish stores v after all earlier writes. On amd64 a plain store does that,
 // and the compiler keeps stores in order; Go's atomic store is also a fence.
+//
+//go:norace
 func Publish(p *atomic.Uint64, v uint64) { *(*uint64)(unsafe.Pointer(p)) = v }
 
 // Fence orders an earlier Publish before a later atomic load.

@@ -3,7 +3,6 @@ package shm
 import (
 	"errors"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -46,7 +45,7 @@ type conn struct {
 	cause      error
 	mute, down bool
 
-	sock      syscall.RawConn
+	sock      int            // the caller of Link keeps it open
 	bell      *atomic.Uint32 // the peer's
 	wake      int            // the peer's eventfd
 	mem, home []byte
@@ -165,13 +164,10 @@ func (c *conn) stop() {
 
 // hungUp reports whether the peer has closed its socket, which it does only
 // after it has stopped touching this process.
-func (c *conn) hungUp() (gone bool) {
-	err := c.sock.Control(func(fd uintptr) {
-		fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}
-		n, _ := unix.Poll(fds[:], 0)
-		gone = n > 0
-	})
-	return gone || err != nil
+func (c *conn) hungUp() bool {
+	fds := [1]unix.PollFd{{Fd: int32(c.sock), Events: unix.POLLRDHUP}}
+	n, _ := unix.Poll(fds[:], 0) // with no time-out it is not interrupted
+	return n > 0
 }
 
 // free releases what Link took. Unmapping fails only for what is not mapped.

@@ -47,7 +47,11 @@ func (s *shm) Link(ctx context.Context, peer int, sock net.Conn) (server.Conn, e
 }
 
 func (c *conn) link(sock *net.UnixConn) (err error) {
-	if c.sock, err = sock.SyscallConn(); err != nil {
+	raw, err := sock.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { c.sock = int(fd) })
+	}
+	if err != nil {
 		return err
 	}
 	ring := ringSize(c.srv.size)
@@ -123,10 +127,9 @@ func (c *conn) lay(ring int) {
 // probe finds out whether cross-memory attach reaches the peer. The kernel
 // gives its process ID as this namespace sees it, or zero.
 func (c *conn) probe(address uint64, want []byte) {
-	var cred *unix.Ucred
-	_ = c.sock.Control(func(fd uintptr) { cred, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	cred, err := unix.GetsockoptUcred(c.sock, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	got := make([]byte, len(want))
-	if cred != nil && cred.Pid > 0 && attach(int(cred.Pid), got, address, false) == nil && string(got) == string(want) {
+	if err == nil && cred.Pid > 0 && attach(int(cred.Pid), got, address, false) == nil && string(got) == string(want) {
 		c.pid = int(cred.Pid)
 		c.mine.attaches.Store(1)
 	}

@@ -119,12 +119,9 @@ func (c *conn) export(s *segment.Segment) bool {
 	return true
 }
 
-func (c *conn) tell(id uint64, size int, rights []byte) (ok bool) {
+func (c *conn) tell(id uint64, size int, rights []byte) bool {
 	note := le.AppendUint64(le.AppendUint64(nil, id), uint64(size))
-	_ = c.sock.Control(func(fd uintptr) {
-		ok = unix.Sendmsg(int(fd), note, rights, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) == nil
-	})
-	return ok
+	return unix.Sendmsg(c.sock, note, rights, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) == nil
 }
 
 // mapping returns the peer's segment with an ID, or nil.
@@ -132,18 +129,17 @@ func (c *conn) mapping(id uint64) *mapping {
 	if m := c.imported[id]; m != nil || id == 0 {
 		return m
 	}
-	_ = c.sock.Control(func(fd uintptr) {
-		for c.hear(int(fd)) {
-		}
-	})
+	for more := true; more; {
+		more = c.hear()
+	}
 	return c.imported[id]
 }
 
 // hear acts on one note from the peer, and reports whether there was one. A
 // segment that cannot be mapped is reached as other memory is.
-func (c *conn) hear(sock int) bool {
+func (c *conn) hear() bool {
 	note, rights := make([]byte, 16), make([]byte, unix.CmsgSpace(4))
-	n, nrights, _, _, err := unix.Recvmsg(sock, note, rights, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	n, nrights, _, _, err := unix.Recvmsg(c.sock, note, rights, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	if err != nil || n != len(note) {
 		return false
 	}
