@@ -1,0 +1,5 @@
+//go:build ofi
+
+package exampletest
+
+var servers = []string{"shm", "tcp", "ofi"}
