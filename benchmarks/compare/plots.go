@@ -72,7 +72,7 @@ func save(p *plot.Plot, path, format string) error {
 	const margin = 3 * vg.Millimeter
 	whole := draw.New(canvas)
 	whole.SetColor(color.White)
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	inner, legend := draw.Crop(whole, margin, -margin, margin, -margin), p.Legend
 	legend.Top, legend.Left, legend.Padding = true, true, vg.Millimeter
 	p.Legend = plot.NewLegend()

@@ -61,6 +61,10 @@ func (f *flow) consume(p []byte) error {
 	return nil
 }
 
+// write and read are hidden from the race detector, which would make them ten
+// times slower.
+//
+//go:norace
 func (f *flow) write(p []byte) {
 	if !f.verify {
 		clear(p) // Go's memset
@@ -75,6 +79,7 @@ func (f *flow) write(p []byte) {
 	}
 }
 
+//go:norace
 func (f *flow) read(p []byte) error {
 	if !f.verify {
 		f.touch(p)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/pool"
 )
 
 const (
@@ -76,11 +79,11 @@ func verify(t *testing.T, commands []string, env ...string) {
 	}
 }
 
-// around returns a -sizes flag with the sizes on both sides of each threshold
-// of the protocol, up to limit.
-func around(limit int) string {
+// around returns a -sizes flag with the sizes on both sides of each threshold,
+// up to limit.
+func around(limit int, thresholds ...int) string {
 	sizes := " -sizes=0,1,8"
-	for _, threshold := range []int{1 << 10, 4 << 10, 32 << 10, 64 << 10, 256 << 10} {
+	for _, threshold := range thresholds {
 		for size := threshold - 1; size <= min(threshold+1, limit); size++ {
 			sizes += fmt.Sprint(",", size)
 		}
@@ -89,20 +92,27 @@ func around(limit int) string {
 }
 
 func TestVerifyAroundThresholds(t *testing.T) {
-	var commands, shared []string
-	for _, workload := range []string{"pingpong", "stream"} {
-		commands = append(commands, workload+" -op=putb"+around(64<<10))
-		for _, op := range []string{"send", "putmd", "put", "get"} {
-			commands = append(commands, workload+" -op="+op+around(1<<20))
-			shared = append(shared, workload+" -mem=shared -op="+op+" -sizes=0,8,4097,32769,262145")
+	const k = 1 << 10
+	var commands, local []string
+	for _, op := range []string{"send", "putb", "putmd", "put", "get"} {
+		limit := math.MaxInt
+		if op == "putb" {
+			limit = pool.MaxSize
+		}
+		commands = append(commands, "pingpong -op="+op+around(limit, k, 2*k, 4*k, 16*k, 32*k, 48*k, 64*k, k*k))
+		local = append(local, "stream -op="+op+around(limit, k, 4*k, 16*k))
+		if op != "putb" {
+			commands = append(commands, "stream -both -op="+op+" -sizes=8,4097,65537")
+			local = append(local, "pingpong -mem=shared -op="+op+around(limit, k, 4*k, 16*k, 64*k))
 		}
 	}
-	t.Run("default", func(t *testing.T) { verify(t, append(shared, commands...)) })
+	local = append(local, "pingpong -sizes=8M,8388609", "stream -sizes=32K,32769,64K,65537", "stream -mem=shared -sizes=8,65537")
+	t.Run("default", func(t *testing.T) { verify(t, append(local, commands...)) })
 	t.Run("tcp", func(t *testing.T) { verify(t, commands, "LCI_SERVERS=tcp") })
 }
 
 func TestVerifyInterfaces(t *testing.T) {
-	const sizes = " -sizes=8,40000"
+	const sizes = " -sizes=8,17000"
 	commands := []string{"match -sizes=0,8,5000", "atomic", "atomic -mem=shared -exclusive", "barrier -n=3", "barrier -completion=queue", "startup -n=3"}
 	for _, completion := range []string{"queue", "sync", "handler", "channel"} {
 		commands = append(commands, "stream -completion="+completion+sizes, "stream -exclusive -completion="+completion+sizes)
@@ -111,7 +121,7 @@ func TestVerifyInterfaces(t *testing.T) {
 		"stream -exclusive", "stream -exclusive -op=putb", "stream -exclusive -op=putmd -completion=queue", "stream -exclusive -op=get",
 		"stream -post=batch", "stream -post=batch -op=putb", "stream -post=batch -op=putmd",
 		"stream -post=blocking", "stream -post=blocking -op=put", "stream -op=putb -completion=queue",
-		"stream -both", "stream -both -op=putmd", "stream -both -op=put", "stream -both -op=get",
+		"stream -both -op=putb",
 		"stream -typed", "stream -offset=3", "stream -op=put -mem=shared -offset=3", "stream -conn=tcp",
 		"pingpong -exclusive", "pingpong -completion=channel", "pingpong -op=put -completion=queue",
 		"pingpong -idle=2", "pingpong -conn=unix", "pingpong -gc",
@@ -143,9 +153,13 @@ func TestVerifyDetectsWrongBytes(t *testing.T) {
 	}
 }
 
-func TestTouch(t *testing.T) {
-	for _, args := range []string{"pingpong", "stream -op=putb", "stream -op=get", "alltoall"} {
-		assert.Len(t, results(t, args+" -touch -sizes=0,100 -time=0"), 2)
+// TestWithoutVerify runs the rounds that -verify replaces.
+func TestWithoutVerify(t *testing.T) {
+	for _, args := range []string{
+		"stream", "stream -op=putmd", "stream -op=put", "stream -op=get -both", "match", "incast", "allreduce",
+		"pingpong -touch", "stream -op=putb -touch", "stream -op=get -touch", "alltoall -touch",
+	} {
+		assert.Len(t, results(t, args+" -sizes=0,104,17000 -time=0 -unbound"), 3, args)
 	}
 }
 

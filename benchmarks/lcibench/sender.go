@@ -56,7 +56,7 @@ func (b *bench) sender(l *link, opts ...lci.Option) *sender {
 	s := &sender{link: l, waiter: b.waiter(l.dev, len(l.slots), opts...), op: b.op, blocking: b.post == "blocking"}
 	switch {
 	case s.blocking:
-		s.c, s.try = nil, append(opts, lci.Blocking(b.ctx))
+		s.c, s.try = nil, append([]lci.Option{lci.Blocking(b.ctx)}, opts...)
 	case s.op == cq.PutB: // the packet goes back to its pool by itself
 		s.c, s.try, s.queued = nil, nil, []lci.Option{lci.Queued()}
 	}
@@ -79,9 +79,42 @@ func (s *sender) send() error {
 	return s.wait(posted)
 }
 
+// postPlain posts the first n of a window of sends or putmds with nothing in
+// between, since at their rates a few branches would show. It stops at a Retry.
+func (s *sender) postPlain() (n, posted int, err error) {
+	team, peer, tag, c, opts := s.dev.Team, s.peer, s.tag, s.c, s.try
+	var result lci.Result
+	accepted := func() bool {
+		if result == lci.Posted {
+			posted++
+		}
+		return err == nil && result != lci.Retry
+	}
+	switch slots := s.slots; s.op {
+	case cq.Send:
+		for ; n < len(slots); n++ {
+			if result, err = team.PostSend(peer, tag, slots[n], c, opts...); !accepted() {
+				break
+			}
+		}
+	case cq.PutMD:
+		for ; n < len(slots); n++ {
+			if result, err = team.PutMD(peer, tag, slots[n], c, opts...); !accepted() {
+				break
+			}
+		}
+	}
+	return n, posted, err
+}
+
 func (s *sender) postEach() (posted int, err error) {
-	team := s.dev.Team
-	for i := range s.slots {
+	team, i := s.dev.Team, 0
+	if !s.inspect && !s.blocking && s.floats == nil {
+		if i, posted, err = s.postPlain(); err != nil {
+			return 0, err
+		}
+	}
+	for ; i < len(s.slots); i++ {
 		var packet pool.Packet
 		buf := s.slot(i)
 		if s.op == cq.PutB {
