@@ -45,6 +45,9 @@ func (r *rank) step() (busy bool) {
 		r.act()
 		if r.left--; r.left == 0 {
 			r.checkBudget()
+			if r.oneIn(12) {
+				r.leaveEarly()
+			}
 		}
 		return true
 	}
@@ -142,8 +145,12 @@ func (r *rank) killSomebody() {
 	r.call(func() { r.job.Kill(v.id) })
 }
 
-// leaveEarly closes the runtime with whatever is under way.
+// leaveEarly closes the runtime right after some sends, with whatever else is
+// under way.
 func (r *rank) leaveEarly() {
+	for range r.rng.IntN(4) {
+		r.postMessage(r.newMessage(cq.PutB, 0, r.anyPeer(), tagPlain, 8), queue)
+	}
 	if r.victim == nil && r.mayBlock(0) {
 		r.victim = r
 		r.note(&op{rank: r}, "early close", r.id)

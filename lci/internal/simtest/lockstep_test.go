@@ -26,8 +26,8 @@ func (w *world) runInLockstep() {
 // turn lets one rank take some steps, unless it is blocked.
 func (w *world) turn(blocked *rank) {
 	r := pick(w.rng, w.ranks...)
-	for range pick(w.rng, 1, 1, 1, 6) {
-		if r != blocked {
+	if r != blocked && (r.id != w.laggard || w.oneIn(8)) {
+		for range pick(w.rng, 1, 1, 1, 6) {
 			r.step()
 		}
 	}

@@ -20,7 +20,9 @@ type plan struct {
 	allocator bool
 	// lockstep has one goroutine drive all ranks.
 	lockstep bool
-	manual   bool
+	// laggard is a rank that gets few turns in lockstep, if there is such a rank.
+	laggard int
+	manual  bool
 	// servers names a real back end, and is empty for the simulated network.
 	servers string
 	network sim.Config
@@ -39,6 +41,7 @@ func newPlan(seed uint64) plan {
 	p := plan{seed: seed, size: 2 + rng.IntN(3), actions: 10 + rng.IntN(70), devices: pick(rng, 1, 1, 2),
 		budget: pick(rng, smallestBudget, smallestBudget, 1<<20), exclusive: flip(), manual: flip(), allocator: flip(),
 		scale: pick(rng, 1<<10, 2<<10, 4<<10)}
+	p.laggard = rng.IntN(2 * p.size)
 	link := func() sim.Link {
 		return sim.Link{Bulk: pick(rng, server.NoBulk, server.RMA, server.RMA, server.Tokens),
 			MaxFrame: p.scale, Eager: pick(rng, 64, p.scale/2, p.scale), MaxTransfer: pick(rng, 0, 3000), MinRMA: pick(rng, 0, 500),

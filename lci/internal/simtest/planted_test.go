@@ -38,7 +38,7 @@ var bugs = []struct{ name, old, edit, symptom string }{
 	{"a cancelled send is delivered",
 		"d.turnAway(a, wire.Cancelled)", "if BUG { d.answer(p, tag, wire.Cancelled, nil) } else { d.turnAway(a, wire.Cancelled) }", "broke the protocol|Memory was closed|corrupt"},
 	{"a notification comes before its data",
-		"o.space, o.tag, o.extra, o.then = key.Space", "if BUG { d.onActive(p, cq.Notification, key, offer.Extra) }; o.space, o.tag, o.extra, o.then = key.Space", "wrong at its notification"},
+		"(*Device).putPulled\n", "(*Device).putPulled; if BUG { o.then = nil; d.putPulled(o, nil) }\n", "wrong at its notification"},
 	{"an unmatched message leaks its packet",
 		"_ = a.packet.Release() // the arrival owned it", "if !BUG { _ = a.packet.Release() }", "out of their pool"},
 }
@@ -79,18 +79,18 @@ func TestCatchesPlantedBugs(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "planted.test")
 	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", plant(t), "-o", binary).CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	simulate := func(bug string) (string, error) {
-		cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestLockstep$", "-test.cpu=1", "-test.timeout=2m")
+	simulate := func(bug, seeds string) (string, error) {
+		cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestLockstep$", "-test.cpu=1", "-test.timeout=2m", "-seeds="+seeds)
 		cmd.Env = append(os.Environ(), "PLANTED_BUG="+bug)
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}
-	report, err := simulate("")
+	report, err := simulate("", "200")
 	require.NoError(t, err, "with no bug switched on:\n%s", report)
 	for _, bug := range bugs {
 		t.Run(bug.name, func(t *testing.T) {
-			report, err := simulate(bug.name)
-			require.Error(t, err, "the default seeds miss this bug")
+			report, err := simulate(bug.name, "2000")
+			require.Error(t, err, "the simulation misses this bug")
 			require.Regexp(t, bug.symptom, report)
 			t.Log(strings.SplitN(report, "\n", 3)[1])
 		})
