@@ -38,7 +38,9 @@ type plan struct {
 }
 
 func (p *plan) reset() {
-	clear(p.steps)
+	for i := range p.steps { // the user's buffers
+		p.steps[i].dst, p.steps[i].a, p.steps[i].b = nil, nil, nil
+	}
 	p.steps, p.offsets, p.used = p.steps[:0], p.offsets[:0], 0
 }
 

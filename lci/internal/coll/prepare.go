@@ -11,7 +11,7 @@ import (
 // and so pays for longer.
 const (
 	spineBytes     = 4 << 10
-	pairSpineBytes = 16 << 10
+	pairSpineBytes = 8 << 10
 )
 
 // prepare chooses the algorithm of a call: it sets up the value that r's spine

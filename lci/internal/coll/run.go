@@ -255,6 +255,6 @@ func (r *run) release(err error) error {
 	}
 	r.reset()
 	r.err, r.ctx, r.done, r.doneValue, r.next = nil, nil, nil, nil, 0
-	r.team.runs.Put(r)
+	r.team.recycle(r)
 	return err
 }

@@ -62,7 +62,7 @@ func (t *Team) Shrink(ctx context.Context) (*proto.Group, error) {
 		err = errors.New("lci: the other ranks have lost touch with this one, and left it out")
 	}
 	if err != nil {
-		g.Free()
+		_ = g.Free() // it is new, so this cannot fail
 		return nil, fmt.Errorf("shrink: %w", err)
 	}
 	g.Define(world, ids)

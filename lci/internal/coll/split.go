@@ -53,7 +53,7 @@ func (t *Team) regroup(ctx context.Context, kind Kind, mine entry) (made *proto.
 	}
 	defer func() {
 		if made == nil {
-			g.Free()
+			_ = g.Free() // it is new, so this cannot fail
 		}
 	}()
 	all := make([]byte, entrySize*t.ch.Group.Size())

@@ -14,8 +14,11 @@ import (
 
 // A Team is the state of one team's collectives on one device.
 type Team struct {
-	ch   proto.Channel
-	runs sync.Pool
+	ch proto.Channel
+	// spare is the quickest run to reuse. Further ones, and any with much
+	// scratch memory, are left in runs for the garbage collector.
+	spare atomic.Pointer[run]
+	runs  sync.Pool
 	// seq counts the collectives that have started.
 	seq     atomic.Uint64
 	shrinks atomic.Uint64
@@ -49,6 +52,19 @@ func Of(ep proto.Endpoint) *Team {
 	}).(*Team)
 }
 
+func (t *Team) newRun() *run {
+	if r := t.spare.Swap(nil); r != nil {
+		return r
+	}
+	return t.runs.Get().(*run)
+}
+
+func (t *Team) recycle(r *run) {
+	if len(r.arena) > 2*pairSpineBytes || cap(r.steps) > window || !t.spare.CompareAndSwap(nil, r) {
+		t.runs.Put(r)
+	}
+}
+
 // Do runs a collective on the calling goroutine.
 func (t *Team) Do(ctx context.Context, c *Call) error {
 	seq, l := t.seq.Add(1), t.layout.Load()
@@ -65,7 +81,7 @@ func (t *Team) Do(ctx context.Context, c *Call) error {
 		t.fail(seq, err)
 		return fmt.Errorf("%v: %w", c.Kind, err)
 	}
-	r := t.runs.Get().(*run)
+	r := t.newRun()
 	r.seq, r.ctx = seq, ctx
 	r.prepare(c, l)
 	_, err = r.advance()
@@ -85,7 +101,7 @@ func (t *Team) Post(c *Call, done cq.Completion, value any) error {
 }
 
 func (t *Team) start(seq uint64, c *Call, l *layout, done cq.Completion, value any) {
-	r := t.runs.Get().(*run)
+	r := t.newRun()
 	r.seq, r.done, r.doneValue = seq, done, value
 	r.prepare(c, l)
 	r.resume()
