@@ -223,7 +223,7 @@ func (o *op) allows(s lci.Status) bool {
 // message to come, but have to end if their source has gone.
 func (o *op) due() bool {
 	w := o.rank.world
-	peerGone := o.peer >= 0 && o.peer < w.plan.size && w.ranks[o.peer].gone
+	peerGone := o.peer >= 0 && o.peer < w.size && w.ranks[o.peer].gone
 	if o.kind == cq.Recv {
 		return !o.ended && peerGone
 	}

@@ -133,7 +133,7 @@ func (r *rank) program() {
 // waitsFor returns something that has yet to happen, or nil.
 func (w *world) waitsFor() any {
 	for _, r := range w.ranks {
-		if r.blocked || !r.gone && (r.left > 0 || len(r.devices) < w.plan.devices || w.victim != nil && !r.toldOfVictim) {
+		if r.blocked || !r.gone && (r.left > 0 || len(r.devices) < w.devices || w.victim != nil && !r.toldOfVictim) {
 			return fmt.Sprint("the program of rank ", r.id)
 		}
 	}
