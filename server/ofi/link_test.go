@@ -83,15 +83,14 @@ func (p *pair) register(rank int, buf []byte, access server.Access) server.Memor
 	return m
 }
 
-// onlyOn skips a test that is about another provider.
-func onlyOn(t *testing.T, provider string) {
-	if os.Getenv("FI_PROVIDER") != provider {
-		t.Skip("this is about the provider", provider)
+func onlyOnTCP(t *testing.T) {
+	if os.Getenv("FI_PROVIDER") != "tcp" {
+		t.Skip("this relies on the tcp provider")
 	}
 }
 
 func TestOneSideWithoutRMA(t *testing.T) {
-	onlyOn(t, "tcp")
+	onlyOnTCP(t)
 	p := newPair(t, func(o *server.Options) { o.NoRMA = o.Rank == 1 })
 	require.Equal(t, server.Tokens, p.conns[0].Caps().Bulk)
 	require.Equal(t, p.conns[0].Caps(), p.conns[1].Caps())
@@ -106,7 +105,7 @@ func TestOneSideWithoutRMA(t *testing.T) {
 }
 
 func TestFramesOfAnotherJobAreDropped(t *testing.T) {
-	onlyOn(t, "tcp")
+	onlyOnTCP(t)
 	p := newPair(t, func(o *server.Options) { o.Job[15] = byte(o.Rank) })
 	require.True(t, p.conns[0].Send(1, 2, []byte("foreign")))
 	p.until(func() bool { return !p.servers[0].Flush() })
@@ -121,7 +120,7 @@ func TestFramesOfAnotherJobAreDropped(t *testing.T) {
 }
 
 func TestChosenKeysAndTagsAreRandom(t *testing.T) {
-	onlyOn(t, "tcp")
+	onlyOnTCP(t)
 	if os.Getenv("STANDIN_PROFILE") == "basic" {
 		t.Skip("the provider chooses the keys")
 	}
@@ -140,7 +139,7 @@ func TestChosenKeysAndTagsAreRandom(t *testing.T) {
 }
 
 func TestRefusedAccessIsAnError(t *testing.T) {
-	onlyOn(t, "tcp")
+	onlyOnTCP(t)
 	if os.Getenv("STANDIN_PROFILE") == "strict" {
 		t.Skip("the stand-in reports no failures")
 	}

@@ -154,7 +154,7 @@ func (s *ofiServer) release() error {
 		}
 		// Some providers leak their own objects with a discarded operation, and then
 		// refuse to close the domain. Nothing is left that could touch a buffer.
-		if err := s.endpoint.close(); errors.Is(err, errno(C.FI_EBUSY)) {
+		if err := s.close(); errors.Is(err, errno(C.FI_EBUSY)) {
 			s.log.Debug("libfabric keeps a domain open", "err", err)
 		} else {
 			errs = append(errs, err)
