@@ -47,7 +47,8 @@ func (o offer) permitted(opts server.Options) bool {
 	if o.traits().shm {
 		return true // it uses no interface
 	}
-	return (opts.NIC == "" || opts.NIC == o.nic) && opts.AllowNIC(o.nic)
+	name := strings.TrimSuffix(o.nic, "-rdm") // which efa adds to the kernel's name
+	return (opts.NIC == "" || opts.NIC == name) && opts.AllowNIC(name)
 }
 
 // choose takes the first provider that is permitted, since libfabric lists the

@@ -25,6 +25,7 @@ func TestChoose(t *testing.T) {
 		cxi0      = offer{provider: "cxi", fabric: "cxi", nic: "cxi0"}
 		cxi1      = offer{provider: "cxi", fabric: "cxi", nic: "cxi1"}
 		cray      = append([]offer{cxi0, cxi0, cxi1, cxi1}, ip...)
+		efa       = offer{provider: "efa", fabric: "efa", nic: "rdmap0s6-rdm"}
 		shm       = offer{provider: "shm", nic: "shm"}
 	)
 	for _, c := range []struct {
@@ -44,6 +45,7 @@ func TestChoose(t *testing.T) {
 		{"ranks take turns", cray, server.Options{Rank: 1}, "", cxi1},
 		{"devices take turns", cray, server.Options{Rank: 1, Device: 1}, "", cxi0},
 		{"the NIC picks the provider", cray, server.Options{NIC: "eth1"}, "", eth1},
+		{"NICs have the kernel's names", []offer{eth0, efa}, server.Options{NIC: "rdmap0s6"}, "", efa},
 		{"shm has no NIC", []offer{shm}, server.Options{NIC: "eth0"}, "shm", shm},
 	} {
 		c.opts.AllowNIC = func(name string) bool { return name != c.deny }

@@ -1,5 +1,6 @@
 //go:build ofi && linux
 
+//nolint:gocritic // it objects to the code that cgo generates
 package ofi
 
 // #include <stdlib.h>
