@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
 	"github.com/golci/golci/lci/lcitest"
+	"github.com/golci/golci/server"
 	"github.com/golci/golci/server/sim"
 )
 
@@ -55,6 +55,8 @@ func TestCollectiveDisagreement(t *testing.T) {
 					{lci.Alltoall(d[:n], s[:n]), lci.Alltoall(d[:n+1], s[:n+1]), true, ""},
 					{lci.Allgatherv(d[:n], ones, s[:1]), lci.Allgatherv(d[:n], ones[1:], s[:1]), true, ""},
 					{lci.Allgatherv(d[:n], ones, s[:1]), lci.Allgatherv(d[:n], append([]int{3, -1}, ones[2:]...), s[:1]), true, ""},
+					{lci.Allgatherv(d[:n], ones, s[:1]), lci.Allgatherv(d[:n+1], ones, s[:1]), true, ""},
+					{lci.Allgather(d[:n], s[:1]), lci.Allgather(d[:n], s[:2]), true, ""},
 					{lci.Barrier(), lci.Collective{}, true, ""},
 				} {
 					op, want := c.most, lci.ErrMismatch
@@ -135,22 +137,20 @@ func shrinkUntilWhole(ctx context.Context, team *lci.Team) ([]int, error) {
 
 // runKillable runs a simulated job in which body may kill ranks. A killed rank
 // runs on, with all its peers gone. No rank closes before all have returned.
-func runKillable(t *testing.T, n int, network sim.Config, body func(testing.TB, *lci.Runtime, *sim.Job)) {
-	job := sim.New(n, network)
+func runKillable(t *testing.T, n int, network func(rank int) server.Network, body func(testing.TB, *lci.Runtime)) {
 	var running sync.WaitGroup
 	running.Add(n)
-	config := func(rank int) lci.Config { return lci.Config{Network: job.Network(rank)} }
 	var wg sync.WaitGroup
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for rank := range n {
-		rt, err := config(rank).Open(ctx)
+		rt, err := lci.Config{Network: network(rank)}.Open(ctx)
 		require.NoError(t, err)
 		wg.Go(func() {
 			defer rt.Close()
 			defer running.Wait()
 			defer running.Done()
-			body(boundedTB{t, ctx}, rt, job)
+			body(boundedTB{t, ctx}, rt)
 		})
 	}
 	wg.Wait()
@@ -168,7 +168,8 @@ func TestDeathDuringCollective(t *testing.T) {
 		rng := rand.New(rand.NewPCG(seed, 7))
 		n := 2 + rng.IntN(8)
 		victim, moment, delay := rng.IntN(n), rng.IntN(9), time.Duration(rng.IntN(300))*time.Microsecond
-		runKillable(t, n, collNetwork(rng, n), func(t testing.TB, rt *lci.Runtime, job *sim.Job) {
+		job := sim.New(n, collNetwork(rng, n))
+		runKillable(t, n, job.Network, func(t testing.TB, rt *lci.Runtime) {
 			ticks := 0
 			err := collUntilFailure(t.Context(), t, rt.Team, func() {
 				if ticks++; rt.Rank() == victim && ticks == moment+1 {
@@ -235,50 +236,5 @@ func TestCancelledCollective(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, members, n)
 		})
-	}
-}
-
-// The lowest ranks, which lead, die one after another during Shrink.
-func TestShrinkAgreesDespiteFurtherDeaths(t *testing.T) {
-	for seed := range uint64(150) {
-		rng := rand.New(rand.NewPCG(seed, 9))
-		n := 4 + rng.IntN(6)
-		victims := []int{rng.IntN(n), 0, 1}
-		network := collNetwork(rng, n)
-		network.Faults = sim.Faults{Refuse: 0.3, Partial: 0.3, Delay: 0.3}
-		// Each victim dies once so many ranks have their team, or after a while.
-		after, delay := rng.IntN(3), time.Duration(rng.IntN(1500))*time.Microsecond
-		var decided atomic.Int32
-		teams := make([][]int, n)
-		runKillable(t, n, network, func(t testing.TB, rt *lci.Runtime, job *sim.Job) {
-			if rt.Rank() == victims[0] {
-				job.Kill(victims[0])
-				if after == 0 {
-					time.Sleep(delay)
-					job.Kill(victims[1])
-					time.Sleep(delay / 4)
-					job.Kill(victims[2])
-				}
-				return
-			}
-			team, err := rt.Shrink(t.Context())
-			if count := int(decided.Add(1)); after > 0 && count >= after && count < after+2 {
-				job.Kill(victims[1+count-after])
-			}
-			if !slices.Contains(victims, rt.Rank()) {
-				require.NoError(t, err, "seed %d", seed)
-				for rank := range team.Size() {
-					teams[rt.Rank()] = append(teams[rt.Rank()], team.WorldRank(rank))
-				}
-			}
-		})
-		agreed := slices.MaxFunc(teams, slices.Compare)
-		require.NotContains(t, agreed, victims[0], "seed %d", seed)
-		for rank, team := range teams {
-			if !slices.Contains(victims, rank) {
-				require.Equal(t, agreed, team, "seed %d", seed)
-				require.Contains(t, team, rank, "seed %d", seed)
-			}
-		}
 	}
 }

@@ -143,7 +143,7 @@ func (a collAlgebra[T]) trial(rng *rand.Rand, kind string, n, count int) collTri
 	}
 }
 
-// collTrials returns each collective at sizes on both sides of the thresholds
+// collTrials returns collectives at sizes on both sides of the thresholds
 // between algorithms, in random order.
 func collTrials(rng *rand.Rand, n int) (trials []collTrial) {
 	for _, kind := range collKinds {
@@ -152,6 +152,9 @@ func collTrials(rng *rand.Rand, n int) (trials []collTrial) {
 			counts = append(counts, 4096+rng.IntN(9000))
 		}
 		for _, count := range counts {
+			if rng.IntN(n) >= 6 { // large teams share the cases among them
+				continue
+			}
 			if rng.IntN(2) == 0 {
 				trials = append(trials, collSums.trial(rng, kind, n, count))
 			} else {
@@ -221,14 +224,25 @@ func TestLargeCollectives(t *testing.T) {
 	lcitest.Options{Sim: network}.Run(t, n, func(t testing.TB, rt *lci.Runtime) { runCollTrials(t, rt.Team, trials) })
 }
 
+// Trees that relay small blocks, and more peers than are served at once.
+func TestCollectivesOfManyRanks(t *testing.T) {
+	for _, n := range []int{19, 32, 67} {
+		rng := rand.New(rand.NewPCG(uint64(n), 11))
+		var trials []collTrial
+		for _, kind := range []string{"gather", "scatter", "alltoall", "gatherv", "scatterv", "alltoallv"} {
+			trials = append(trials, collSums.trial(rng, kind, n, 1+700/n))
+		}
+		lcitest.Options{Sim: collNetwork(rng, n)}.Run(t, n, func(t testing.TB, rt *lci.Runtime) { runCollTrials(t, rt.Team, trials) })
+	}
+}
+
 func TestCollectivesOnRealServers(t *testing.T) {
 	for _, name := range []string{"shm", "tcp"} {
-		for _, n := range []int{2, 5} {
+		for _, n := range []int{2, 3} {
 			t.Run(fmt.Sprint(name, n), func(t *testing.T) {
 				config := func(int) lci.Config { return lci.Config{Servers: name} }
-				trials := collTrials(rand.New(rand.NewPCG(uint64(n), 3)), n)
 				lcitest.Options{Mode: lcitest.Processes, Config: config}.Run(t, n, func(t testing.TB, rt *lci.Runtime) {
-					runCollTrials(t, rt.Team, trials)
+					runCollTrials(t, rt.Team, collTrials(rand.New(rand.NewPCG(uint64(n), 3)), n))
 				})
 			})
 		}

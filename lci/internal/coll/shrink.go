@@ -24,7 +24,7 @@ import (
 // through the world, under a tag of this agreement's own.
 type agreement struct {
 	team  *proto.Group
-	world proto.Channel
+	world *proto.Channel
 	tag   uint64
 }
 

@@ -14,7 +14,7 @@ import (
 
 // A Team is the state of one team's collectives on one device.
 type Team struct {
-	ch proto.Channel
+	ch *proto.Channel
 	// spare is the quickest run to reuse. Further ones, and any with much
 	// scratch memory, are left in runs for the garbage collector.
 	spare atomic.Pointer[run]

@@ -13,6 +13,14 @@ import (
 // LastingTag is the first tag that no [Channel] revokes.
 const LastingTag = 1 << 62
 
+// A glance has glancePolls polls. After glanceMisses that fail, only one wait in
+// glanceRetry begins with one.
+const (
+	glancePolls  = 32
+	glanceMisses = 4
+	glanceRetry  = 32
+)
+
 // A Channel carries the messages of a group's collectives on one device, whose
 // tags count the collectives. Its methods take the device's lock.
 type Channel struct {
@@ -20,10 +28,13 @@ type Channel struct {
 	// Tags from revoked on fail with err.
 	revoked uint64
 	err     error
+	// misses counts the waits since a glance last succeeded.
+	misses  uint
+	glancer waiter
 }
 
 // Channel returns a channel in the private space of e's collectives.
-func (e Endpoint) Channel() Channel { return Channel{Endpoint: e.Collective(), revoked: LastingTag} }
+func (e Endpoint) Channel() *Channel { return &Channel{Endpoint: e.Collective(), revoked: LastingTag} }
 
 // Name returns a number that is equal on g's members, and that no other group
 // of the job has while g's first member keeps it.
@@ -101,6 +112,9 @@ func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, com
 	if d.lock(); tag >= c.revoked {
 		return false, d.refuse(0, c.err)
 	}
+	if comp == nil && c.catch(src, tag, buf, &d.caught) {
+		return false, nil
+	}
 	r, a, err := c.newReceive(cq.Recv, src, tag, buf, 0)
 	switch {
 	case err != nil:
@@ -109,20 +123,24 @@ func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, com
 		d.take(r, a)
 		d.leave()
 		return false, nil
-	case comp != nil:
-		r.comp = comp
-		d.bind(comp)
-	default:
+	}
+	if r.comp = comp; a == nil {
+		if d.receives.Push(&r.node); comp == nil && c.glance(r) {
+			err = r.st.Err
+			d.freeReceive(r)
+			d.release()
+			return false, err
+		}
+	}
+	if comp == nil {
 		d.block(&r.call)
-	}
-	if a == nil {
-		d.receives.Push(&r.node)
-		d.unlock()
 	} else {
-		d.take(r, a)
-		d.leave()
+		d.bind(comp)
 	}
-	if comp != nil {
+	if a != nil {
+		d.take(r, a)
+	}
+	if d.leave(); comp != nil {
 		return true, nil
 	}
 	d.sleepOn(ctx, &r.call, func(cause error) {
@@ -134,6 +152,26 @@ func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, com
 	d.freeReceive(r)
 	d.unlock()
 	return false, err
+}
+
+// glance polls a few times without giving up the lock, and reports whether that
+// ended r. Ranks in step wait for about one hop, which is no longer than it
+// takes to set up a wait. Where glances fail, they become rare.
+func (c *Channel) glance(r *receive) bool {
+	d := c.Device
+	if c.misses++; c.misses > glanceMisses && c.misses%glanceRetry != 0 {
+		return false
+	}
+	r.waiter = &c.glancer
+	for i := 0; i < glancePolls && !c.glancer.done.Load(); i++ {
+		d.pollForCaller()
+	}
+	r.waiter = nil
+	if !c.glancer.done.Swap(false) {
+		return false
+	}
+	c.misses = 0
+	return true
 }
 
 // Peek returns a copy of the oldest message from src with tag, if that has
