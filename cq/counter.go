@@ -22,7 +22,12 @@ func (c *Counter) Signal(s Status) {
 		c.err.CompareAndSwap(nil, &err)
 	}
 	_ = s.Packet.Release() // most statuses have none
-	c.count.Add(1)
+	c.Add(1)
+}
+
+// Add counts n signals of success.
+func (c *Counter) Add(n uint64) {
+	c.count.Add(n)
 	await.Of(c).WakeAll()
 }
 

@@ -32,20 +32,34 @@ type Queue struct {
 func New() *Queue { return new(Queue) }
 
 // Signal adds s to the queue.
-func (q *Queue) Signal(s Status) {
+func (q *Queue) Signal(s Status) { q.SignalBatch([]Status{s}) }
+
+// SignalBatch adds statuses to the queue, in order and under one lock.
+func (q *Queue) SignalBatch(statuses []Status) {
+	if len(statuses) == 0 {
+		return
+	}
 	q.mu.Lock()
-	if int(q.tail-q.head) == len(q.ring) {
-		q.grow()
-	}
-	q.ring[q.tail&uint(len(q.ring)-1)] = s
-	if s.Kind >= IncomingB {
-		q.held += s.footprint()
-	}
-	if q.tail++; q.tail-q.head == 1 {
+	if q.head == q.tail {
 		q.filled.Store(true)
 	}
+	for int(q.tail-q.head)+len(statuses) > len(q.ring) {
+		q.grow()
+	}
+	for rest := statuses; len(rest) > 0; {
+		moved := copy(q.ring[q.tail&uint(len(q.ring)-1):], rest)
+		q.tail += uint(moved)
+		rest = rest[moved:]
+	}
+	for i := range statuses {
+		if s := &statuses[i]; s.Kind >= IncomingB {
+			q.held += s.footprint()
+		}
+	}
 	q.mu.Unlock()
-	await.Of(q).WakeOne()
+	for n := len(statuses); n > 0 && await.Of(q).WakeOne(); {
+		n--
+	}
 }
 
 func (s *Status) footprint() int { return statusSize + max(s.Len, cap(s.Data)) }

@@ -27,6 +27,10 @@ var ErrNotOwned = errors.New("pool: packet is not owned: it was already released
 // A Pool hands out packets, and grows and shrinks with demand. The zero Pool
 // is ready for use, by any number of goroutines.
 type Pool struct {
+	// last is a free buffer that counts in inUse. It spares a goroutine that
+	// takes and releases packets in turn the lock.
+	last atomic.Pointer[buffer]
+
 	mu    sync.Mutex
 	free  [maxShift - minShift + 1]*buffer
 	inUse int
@@ -37,12 +41,11 @@ type buffer struct {
 	data []byte
 	pool *Pool
 	next *buffer
+	// room is the capacity of data. It and class are constant.
+	room, class int
 	// owner changes at each change of hands, which makes older Packets stale.
 	owner atomic.Uint64
 }
-
-// Footprint returns the capacity of a packet of the given size.
-func Footprint(size int) int { return 1 << (class(size) + minShift) }
 
 func class(size int) int { return bits.Len(uint(max(size, 1)-1) >> minShift) }
 
@@ -52,17 +55,21 @@ func (p *Pool) Get(size int) (Packet, error) {
 	if uint(size) > MaxSize {
 		return Packet{}, fmt.Errorf("pool: no packet of %d bytes: the limit for a packet and PutB is %d (pool.MaxSize); PutMD takes any size", size, MaxSize)
 	}
+	if b := p.last.Load(); b != nil && size <= b.room && b.room <= max(2*size-1, 1<<minShift) && p.last.CompareAndSwap(b, nil) {
+		b.data = b.data[:size]
+		return Packet{b, b.owner.Load()}, nil
+	}
 	c := class(size)
 	p.mu.Lock()
 	p.inUse++
 	b := p.free[c]
 	if b != nil {
 		p.free[c] = b.next
-		p.idle -= cap(b.data)
+		p.idle -= b.room
 	}
 	p.mu.Unlock()
 	if b == nil {
-		b = &buffer{data: make([]byte, Footprint(size)), pool: p}
+		b = &buffer{data: make([]byte, 1<<(c+minShift)), pool: p, room: 1 << (c + minShift), class: c}
 	}
 	b.data = b.data[:size]
 	return Packet{b, b.owner.Load()}, nil
@@ -72,6 +79,9 @@ func (p *Pool) Get(size int) (Packet, error) {
 func (p *Pool) InUse() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.last.Load() != nil {
+		return p.inUse - 1
+	}
 	return p.inUse
 }
 
@@ -91,14 +101,15 @@ func (k Packet) Bytes() []byte {
 	return k.b.data
 }
 
-// Truncate shortens the packet to its first n bytes.
-func (k Packet) Truncate(n int) error {
+// Resize changes the packet's length to n, which is at most the capacity of its
+// Bytes. The bytes that it keeps are unchanged.
+func (k Packet) Resize(n int) error {
 	data := k.Bytes()
 	if data == nil {
 		return ErrNotOwned
 	}
-	if n < 0 || n > len(data) {
-		return fmt.Errorf("pool: cannot truncate a packet of %d bytes to %d", len(data), n)
+	if n < 0 || n > cap(data) {
+		return fmt.Errorf("pool: cannot resize a packet with room for %d bytes to %d", cap(data), n)
 	}
 	k.b.data = data[:n]
 	return nil
@@ -119,13 +130,16 @@ func (k Packet) Release() error {
 	if b == nil {
 		return ErrNotOwned
 	}
-	p, size := b.pool, cap(b.data)
+	p := b.pool
+	if b = p.last.Swap(b); b == nil {
+		return nil
+	}
+	size := b.room
 	p.mu.Lock()
 	p.inUse--
 	if p.idle+size <= maxIdle {
-		c := class(size)
 		p.idle += size
-		b.next, p.free[c] = p.free[c], b
+		b.next, p.free[b.class] = p.free[b.class], b
 	}
 	p.mu.Unlock()
 	return nil

@@ -15,7 +15,7 @@ func TestSizes(t *testing.T) {
 		require.NoError(t, err)
 		require.NotNil(t, k.Bytes())
 		require.Len(t, k.Bytes(), size)
-		require.Equal(t, pool.Footprint(size), cap(k.Bytes()))
+		require.LessOrEqual(t, cap(k.Bytes()), max(2*size-1, 64))
 		require.Equal(t, 1, p.InUse())
 		require.NoError(t, k.Release())
 	}
@@ -35,15 +35,15 @@ func TestStalePacketCannotTouchItsSuccessor(t *testing.T) {
 	require.Same(t, first, &fresh.Bytes()[0])
 
 	require.ErrorIs(t, old.Release(), pool.ErrNotOwned)
-	require.ErrorIs(t, old.Truncate(1), pool.ErrNotOwned)
+	require.ErrorIs(t, old.Resize(1), pool.ErrNotOwned)
 	require.Nil(t, old.Bytes())
 	require.Zero(t, old.Move())
 	require.ErrorIs(t, pool.Packet{}.Release(), pool.ErrNotOwned)
 
 	moved := fresh.Move()
 	require.Nil(t, fresh.Bytes())
-	require.Error(t, moved.Truncate(9))
-	require.NoError(t, moved.Truncate(3))
+	require.Error(t, moved.Resize(65))
+	require.NoError(t, moved.Resize(3))
 	require.Len(t, moved.Bytes(), 3)
 	require.Equal(t, 1, p.InUse())
 }

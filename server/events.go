@@ -8,6 +8,9 @@ type Events struct {
 	Frames []Frame
 	Done   []Done
 	Down   []Down
+	// Waiting is a hint to Poll that its caller waits for one frame. Poll may
+	// look for a microsecond or two, and report just the first of each peer.
+	Waiting bool
 }
 
 // Empty reports whether ev holds no event.

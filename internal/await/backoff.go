@@ -22,6 +22,12 @@ const (
 // then only keeps the awaited rank or goroutine from its turn.
 var crowded atomic.Int32
 
+// yielding counts the waiters that have yielded to other goroutines.
+var yielding atomic.Int32
+
+// Crowded reports whether polling would only keep others from their turn.
+func Crowded() bool { return crowded.Load() >= 2 }
+
 var start = time.Now()
 
 // Lockstep makes waiting repeatable, for a simulation that drives all ranks on
@@ -47,7 +53,7 @@ type Backoff struct {
 // With share it yields to goroutines as well as to threads.
 func (b *Backoff) Pause(share bool) bool {
 	b.polls++
-	if (b.polls < tightPolls || b.polls%pollsPerYield != 0) && crowded.Load() < 2 {
+	if (b.polls < tightPolls || b.polls%pollsPerYield != 0) && !Crowded() {
 		return true
 	}
 	return b.yield(share)
@@ -61,8 +67,12 @@ func (b *Backoff) yield(share bool) bool {
 	if b.yields++; b.yields == 1 {
 		b.since = before
 	}
-	if share {
+	// Gosched wakes an idle thread, which a crowded host can ill afford, so there
+	// it is rare unless another waiter is known to want the processor.
+	if share && (!Crowded() || yielding.Load() > 0 || b.yields%16 == 0) {
+		yielding.Add(1)
 		runtime.Gosched()
+		yielding.Add(-1)
 	}
 	yieldThread()
 	after := Now()

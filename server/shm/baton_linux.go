@@ -18,10 +18,7 @@ func (c *conn) pass(head uint32, tag uint64, body []byte) {
 	c.held--
 	mem := c.batons[c.held].mem
 	copy(mem[headerSize:], body)
-	h := headerAt(mem, 0)
-	h.tag = tag
-	fastmem.Publish(&h.word, pack(head, uint16(len(body))|c.side<<batonSide, c.out.seq))
-	c.out.seq++
+	c.commit(headerAt(mem, 0), head, uint16(len(body))|c.side<<batonSide, tag)
 }
 
 // returned reports whether the peer wrote the header word of a baton.
@@ -33,7 +30,7 @@ func (c *conn) returned(word uint64) bool {
 // catch reports the next frame if it is in a baton, which this side then holds.
 func (c *conn) catch(ev *server.Events) bool {
 	for i := c.held; i < batons; i++ {
-		b := c.batons[i]
+		b := &c.batons[i]
 		h := headerAt(b.mem, 0)
 		if TuneOwnPoll != 0 {
 			fastmem.Own(b.mem[:TuneOwnPoll])
@@ -48,8 +45,10 @@ func (c *conn) catch(ev *server.Events) bool {
 			fastmem.Own(b.mem[fastmem.Line : headerSize+n])
 		}
 		copy(b.body[:n], b.mem[headerSize:])
-		ev.Frames = append(ev.Frames, server.Frame{Peer: c.peer, Head: head, Tag: h.tag, Body: b.body[:n:n]})
-		c.batons[i], c.batons[c.held] = c.batons[c.held], b
+		c.report(ev, head, h.tag, b.body[:n:n])
+		if i != c.held {
+			c.batons[0], c.batons[1] = c.batons[1], c.batons[0]
+		}
 		c.held++
 		c.in.seq++
 		return true

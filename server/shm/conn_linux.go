@@ -122,9 +122,9 @@ func (c *conn) hasWork() bool {
 }
 
 // poll does c's part of a Poll.
-func (c *conn) poll(ev *server.Events) {
+func (c *conn) poll(ev *server.Events, limit uint16) {
 	c.release()
-	got := !c.mute && c.read(ev)
+	got := !c.mute && c.read(ev, limit)
 	if got {
 		c.busy = true
 	}

@@ -45,39 +45,47 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 	}
 	if c.held > 0 && len(body) <= maxBaton {
 		c.pass(head, tag, body)
-	} else if !c.write(head, uint16(len(body)+1), tag, body) {
+		c.touch()
+		return true
+	}
+	h, into := c.reserve(len(body))
+	if h == nil {
 		return false
 	}
+	if len(body) < streamFrom {
+		if w := &c.out; w.owned < w.pos+ownAhead {
+			w.own()
+		}
+		copy(into, body)
+	} else {
+		c.copier.copy(into, body)
+	}
+	c.commit(h, head, uint16(len(body)+1), tag)
 	c.touch()
 	return true
 }
 
-func (c *conn) write(head uint32, code uint16, tag uint64, body []byte) bool {
-	w := &c.out
-	at := int(w.pos) & (len(w.ring) - 1)
-	start, end := layout(at, len(body))
-	if end+headerSize > len(w.ring) || w.pos+uint64(end-at+headerSize) > w.limit {
-		if !c.makeRoom(len(body)) {
-			return false
+// reserve returns the header and body of the next record, or nil if there is no
+// room for it.
+func (c *conn) reserve(n int) (*header, []byte) {
+	for w := &c.out; ; {
+		at := int(w.pos) & (len(w.ring) - 1)
+		start, end := layout(at, n)
+		if end+headerSize <= len(w.ring) && w.pos+uint64(end-at+headerSize) <= w.limit {
+			w.pos += uint64(end - at)
+			fastmem.Publish(&headerAt(w.ring, end).word, 0)
+			return headerAt(w.ring, at), w.ring[start:]
 		}
-		at = int(w.pos) & (len(w.ring) - 1)
-		start, end = layout(at, len(body))
-	}
-	w.pos += uint64(end - at)
-	if len(body) < streamFrom {
-		if w.owned < w.pos+ownAhead {
-			w.own()
+		if !c.makeRoom(n) {
+			return nil, nil
 		}
-		copy(w.ring[start:], body)
-	} else {
-		c.copier.copy(w.ring[start:], body)
 	}
-	fastmem.Publish(&headerAt(w.ring, end).word, 0)
-	h := headerAt(w.ring, at)
+}
+
+func (c *conn) commit(h *header, head uint32, code uint16, tag uint64) {
 	h.tag = tag
-	fastmem.Publish(&h.word, pack(head, code, w.seq))
-	w.seq++
-	return true
+	fastmem.Publish(&h.word, pack(head, code, c.out.seq))
+	c.out.seq++
 }
 
 // own asks for the lines that the next records will fill, so that no store,
@@ -108,8 +116,7 @@ func (c *conn) makeRoom(n int) bool {
 	}
 	if wrap {
 		fastmem.Publish(&headerAt(w.ring, 0).word, 0)
-		fastmem.Publish(&headerAt(w.ring, at).word, pack(0, wrapCode, w.seq))
-		w.seq++
+		c.commit(headerAt(w.ring, at), 0, wrapCode, 0)
 		w.pos += uint64(len(w.ring) - at)
 	}
 	return true
@@ -118,20 +125,24 @@ func (c *conn) makeRoom(n int) bool {
 // release tells the writer, now and then, that what the last Poll reported may
 // be overwritten. A writer without room has far more than that outstanding.
 func (c *conn) release() {
-	if r := &c.in; r.pos-r.published >= uint64(len(r.ring)/8) {
-		r.published = r.pos
-		fastmem.Publish(&c.mine.read, r.pos)
-		c.notify()
+	if c.in.pos-c.in.published >= uint64(len(c.in.ring))/8 {
+		c.publishRead()
 	}
 }
 
-// read reports the frames that have come, and whether there were any.
-func (c *conn) read(ev *server.Events) bool {
+func (c *conn) publishRead() {
+	c.in.published = c.in.pos
+	fastmem.Publish(&c.mine.read, c.in.pos)
+	c.notify()
+}
+
+// read reports up to limit frames that have come, and whether there were any.
+func (c *conn) read(ev *server.Events, limit uint16) bool {
 	r := &c.in
-	first, stop := r.seq, r.pos+uint64(len(r.ring)/8)
-	for r.seq-first < pollFrames && r.pos < stop {
-		at := int(r.pos) & (len(r.ring) - 1)
-		h := headerAt(r.ring, at)
+	ring, first, stop := r.ring, r.seq, r.pos+uint64(len(r.ring)/8)
+	for r.seq-first < limit && r.pos < stop {
+		at := int(r.pos) & (len(ring) - 1)
+		h := headerAt(ring, at)
 		head, code, seq := unpack(h.word.Load())
 		if code == 0 || seq != r.seq {
 			if c.held < batons && c.catch(ev) {
@@ -140,27 +151,41 @@ func (c *conn) read(ev *server.Events) bool {
 			break
 		}
 		r.seq++
-		n := int(code) - 1
-		if code == wrapCode {
-			r.pos += uint64(len(r.ring) - at)
+		if code >= helpCode {
+			c.onMark(h, at, code)
+			limit++
 			continue
 		}
-		if code == helpCode {
-			n = 0
-		}
+		n := int(code) - 1
 		start, end := layout(at, n)
-		if end+headerSize > len(r.ring) {
+		if end+headerSize > len(ring) {
 			c.fail(errCorrupt)
 			break
 		}
 		r.pos += uint64(end - at)
-		if code == helpCode {
-			c.offered |= 1 << (h.tag % jobSlots)
-			continue
-		}
-		ev.Frames = append(ev.Frames, server.Frame{Peer: c.peer, Head: head, Tag: h.tag, Body: r.ring[start : start+n : start+n]})
+		c.report(ev, head, h.tag, ring[start:start+n:start+n])
 	}
 	return r.seq != first
+}
+
+func (c *conn) report(ev *server.Events, head uint32, tag uint64, body []byte) {
+	n := len(ev.Frames)
+	if n == cap(ev.Frames) {
+		ev.Frames = append(ev.Frames, server.Frame{})
+	}
+	ev.Frames = ev.Frames[:n+1]
+	f := &ev.Frames[n]
+	f.Peer, f.Head, f.Tag, f.Body = c.peer, head, tag, body
+}
+
+// onMark acts on a record that is not a frame.
+func (c *conn) onMark(h *header, at int, code uint16) {
+	if code == wrapCode {
+		c.in.pos += uint64(len(c.in.ring) - at)
+		return
+	}
+	c.in.pos += headerSize
+	c.offered |= 1 << (h.tag % jobSlots)
 }
 
 // readable reports whether anything has come that read has not reported.

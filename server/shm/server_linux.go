@@ -19,6 +19,8 @@ const (
 	// to stay hot, unless it is one of the last alwaysHot.
 	coolEvery = 4096
 	alwaysHot = 1
+	// lingerLooks is a microsecond or two of looking for a frame.
+	lingerLooks = 48
 )
 
 // shm is the server of one device.
@@ -73,7 +75,9 @@ func Open(opts server.Options) (server.Server, error) {
 func (s *shm) Flush() (pending bool) {
 	for _, c := range s.staged {
 		c.staged = false
-		c.notify()
+		if fastmem.Fence(); c.theirs.parked.Load() != 0 { // notify, inlined
+			c.ring()
+		}
 		pending = pending || len(c.transfers) > 0
 	}
 	s.staged = s.staged[:0]
@@ -88,13 +92,37 @@ func (s *shm) Poll(ev *server.Events) {
 	if s.polls++; s.bell.Load() != quiet || len(s.fallen) > 0 || s.polls%coolEvery == 0 {
 		s.tidy()
 	}
-	before := len(ev.Frames) + len(ev.Done)
-	for _, c := range s.hot {
-		c.poll(ev)
+	limit := uint16(pollFrames)
+	if ev.Waiting {
+		limit = 1
+		for range TuneHold {
+			fastmem.Relax()
+		}
 	}
-	if len(ev.Frames)+len(ev.Done) == before {
+	for _, c := range s.hot {
+		c.poll(ev, limit)
+	}
+	if !ev.Empty() {
+		return
+	}
+	if ev.Waiting {
+		s.linger(ev)
+	} else {
+		fastmem.Relax()
+	}
+}
+
+// linger looks for a frame in a tight loop.
+func (s *shm) linger(ev *server.Events) {
+	for looks := 0; looks < lingerLooks && len(s.hot) > 0 && s.bell.Load() == quiet; looks += len(s.hot) {
 		for range TuneRelax {
 			fastmem.Relax()
+		}
+		for _, c := range s.hot {
+			if !c.mute && c.read(ev, 1) {
+				c.busy = true
+				return
+			}
 		}
 	}
 }

@@ -128,7 +128,9 @@ func (c *conn) show(x *transfer, here location, slot, offset uint64) {
 	j.helped.Store(0)
 	j.state.Store((j.state.Load()>>32+1)<<32 | uint64(x.chunks))
 	refused := c.refused
-	c.write(0, helpCode, uint64(x.slot), nil) // without room, this side does it all
+	if h, _ := c.reserve(0); h != nil { // without room, this side does it all
+		c.commit(h, 0, helpCode, uint64(x.slot))
+	}
 	c.refused = refused
 }
 

@@ -13,6 +13,7 @@ func tune(name string, v int) int {
 }
 
 var (
+	TuneHold    = tune("HOLD", 0)
 	TuneOwnPoll = tune("OWNPOLL", 0)
 	TuneRelax   = tune("RELAX", 1)
 	maxBaton    = tune("BATON", 1024)

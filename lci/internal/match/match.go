@@ -7,52 +7,58 @@ import (
 
 // Receives holds posted receives, whose keys may have wildcards.
 type Receives[T any] struct {
-	table Table[T]
-	seq   uint64
-	wild  int // receives with a wildcard
+	// Exact holds those without one. While NoWildcards is true, a caller in a
+	// hurry may push and pop there by itself.
+	Exact Table[T]
+	wild  Table[T]
+	// seq numbers the receives that come through Push. Any other is older than
+	// all wildcards, as is whatever number it still has.
+	seq uint64
+}
+
+// NoWildcards reports whether all receives are exact.
+func (r *Receives[T]) NoWildcards() bool { return r.wild.nodes == 0 }
+
+func (r *Receives[T]) table(k Key) *Table[T] {
+	if k.shape() != 0 {
+		return &r.wild
+	}
+	return &r.Exact
 }
 
 // Push adds n.
 func (r *Receives[T]) Push(n *Node[T]) {
 	r.seq++
 	n.seq = r.seq
-	if n.Key.shape() != 0 {
-		r.wild++
-	}
-	r.table.Push(n)
+	r.table(n.Key).Push(n)
 }
 
 // Remove takes n out.
-func (r *Receives[T]) Remove(n *Node[T]) {
-	if n.Key.shape() != 0 {
-		r.wild--
-	}
-	r.table.Remove(n)
-}
+func (r *Receives[T]) Remove(n *Node[T]) { r.table(n.Key).Remove(n) }
 
-// Take removes and returns the oldest receive that a message with key k
-// matches, or nil.
-func (r *Receives[T]) Take(k Key) *T {
-	oldest := r.table.First(k)
-	for shape := 1; r.wild > 0 && shape < shapes; shape++ {
-		if n := r.table.First(k.as(shape)); n != nil && (oldest == nil || n.seq < oldest.seq) {
+// First returns the oldest receive that a message with key k matches, or nil.
+func (r *Receives[T]) First(k Key) *Node[T] {
+	oldest := r.Exact.First(k)
+	for shape := 1; r.wild.nodes > 0 && shape < shapes; shape++ {
+		if n := r.wild.First(k.as(shape)); n != nil && (oldest == nil || n.seq < oldest.seq) {
 			oldest = n
 		}
 	}
-	if oldest == nil {
+	return oldest
+}
+
+// Take removes and returns the receive that First finds, or nil.
+func (r *Receives[T]) Take(k Key) *T {
+	n := r.First(k)
+	if n == nil {
 		return nil
 	}
-	r.Remove(oldest)
-	return oldest.Item
+	r.Remove(n)
+	return n.Item
 }
 
-// All returns every receive, oldest first.
-func (r *Receives[T]) All() []*Node[T] { return inOrder(r.table.All()) }
-
-func inOrder[T any](nodes []*Node[T]) []*Node[T] {
-	slices.SortFunc(nodes, func(a, b *Node[T]) int { return cmp.Compare(a.seq, b.seq) })
-	return nodes
-}
+// All returns every receive.
+func (r *Receives[T]) All() []*Node[T] { return append(r.Exact.All(), r.wild.All()...) }
 
 // An Entry is the place of one message in [Messages].
 type Entry[T any] struct {
@@ -121,4 +127,8 @@ func (m *Messages[T]) First(k Key) *T {
 }
 
 // All returns every message, oldest first.
-func (m *Messages[T]) All() []*Node[T] { return inOrder(m.tables[0].All()) }
+func (m *Messages[T]) All() []*Node[T] {
+	nodes := m.tables[0].All()
+	slices.SortFunc(nodes, func(a, b *Node[T]) int { return cmp.Compare(a.seq, b.seq) })
+	return nodes
+}

@@ -16,8 +16,6 @@ func newItem(k Key) *item {
 	return it
 }
 
-func matches(receive, message Key) bool { return message.as(receive.shape()) == receive }
-
 func drawKey(t *rapid.T, least int) Key {
 	return Key{
 		Tag:   uint64(rapid.IntRange(least, 20).Draw(t, "tag")),
@@ -45,18 +43,26 @@ func TestAgreesWithLinearSearch(t *testing.T) {
 			switch rapid.IntRange(0, 4).Draw(t, "action") {
 			case 0, 1:
 				k := drawKey(t, -1)
-				want := take(&arrived, func(m *item) bool { return matches(k, m.entry.Key) })
+				want := take(&arrived, func(m *item) bool { return k.Matches(m.entry.Key) })
 				require.Same(t, want, messages.First(k))
 				if want != nil {
 					messages.Remove(&want.entry)
 				} else {
 					posted = append(posted, newItem(k))
-					receives.Push(&posted[len(posted)-1].entry.Node)
+					if n := &posted[len(posted)-1].entry.Node; k.shape() == 0 && receives.NoWildcards() {
+						receives.Exact.Push(n)
+					} else {
+						receives.Push(n)
+					}
 				}
 			case 2, 3:
 				k := drawKey(t, 0)
-				want := take(&posted, func(r *item) bool { return matches(r.entry.Key, k) })
-				require.Same(t, want, receives.Take(k))
+				want := take(&posted, func(r *item) bool { return r.entry.Key.Matches(k) })
+				if receives.NoWildcards() {
+					require.Same(t, want, receives.Exact.Pop(k))
+				} else {
+					require.Same(t, want, receives.Take(k))
+				}
 				if want == nil {
 					arrived = append(arrived, newItem(k))
 					messages.Push(&arrived[len(arrived)-1].entry)
@@ -73,8 +79,8 @@ func TestAgreesWithLinearSearch(t *testing.T) {
 	})
 }
 
-// The cost of a look-up is the length of a chain, whatever the depth.
-func TestChainsStayShort(t *testing.T) {
+// The cost of a look-up is at most a run of used cells, whatever the depth.
+func TestProbesStayShort(t *testing.T) {
 	for name, key := range map[string]func(i int) Key{
 		"tags":         func(i int) Key { return Key{Tag: uint64(i)} },
 		"shifted tags": func(i int) Key { return Key{Tag: uint64(i) << 40} },
@@ -86,14 +92,13 @@ func TestChainsStayShort(t *testing.T) {
 		for i := range 1 << 16 {
 			table.Push(&newItem(key(i)).entry.Node)
 		}
-		longest := 0
-		for _, n := range table.buckets {
-			length := 0
-			for ; n != nil; n = n.chain {
-				length++
+		longest, run := 0, 0
+		for _, c := range table.cells {
+			if run++; c.origin == 0 {
+				run = 0
 			}
-			longest = max(longest, length)
+			longest = max(longest, run)
 		}
-		require.LessOrEqual(t, longest, 8, name)
+		require.LessOrEqual(t, longest, 32, name)
 	}
 }

@@ -1,7 +1,9 @@
 // Package match pairs messages with receives, in constant time at any depth.
-// Its structures are intrusive, allocate only to grow, and have one user at a
-// time.
+// Its structures are intrusive, allocate only to change size, and have one user
+// at a time.
 package match
+
+import "math/bits"
 
 // The wildcards of a [Key].
 const (
@@ -44,128 +46,149 @@ func (k Key) as(shape int) Key {
 	return k
 }
 
+// Matches reports whether a receive with key k takes a message with key m.
+func (k Key) Matches(m Key) bool {
+	return k.Space == m.Space && (k.Tag == m.Tag || k.Tag == AnyTag) && (k.Rank == m.Rank || k.Rank == AnyRank)
+}
+
+// origin packs k's space, which is below 1<<31, and rank. It is never zero.
+func (k Key) origin() uint64 { return 1<<63 | uint64(k.Space)<<32 | uint64(uint32(k.Rank)) }
+
 // A Node is the place of one item in a [Table].
 type Node[T any] struct {
-	Key  Key
-	Item *T
-	// next and prev form a ring of the nodes with one key, oldest first. The
-	// oldest is in its bucket's chain, and slot is the pointer to it there.
+	Key        Key
+	Item       *T
 	next, prev *Node[T]
-	chain      *Node[T]
-	slot       **Node[T]
 	seq        uint64
+	linked     bool
 }
 
 // Linked reports whether n is in a table.
-func (n *Node[T]) Linked() bool { return n.next != nil }
+func (n *Node[T]) Linked() bool { return n.linked }
 
 // Older returns the node before n with the same key, or nil.
-func (n *Node[T]) Older() *Node[T] {
-	if n.slot != nil {
-		return nil
-	}
-	return n.prev
-}
+func (n *Node[T]) Older() *Node[T] { return n.prev }
 
 // Newer returns the node after n with the same key, or nil.
-func (n *Node[T]) Newer() *Node[T] {
-	if n.next.slot != nil {
-		return nil
-	}
-	return n.next
+func (n *Node[T]) Newer() *Node[T] { return n.next }
+
+// A cell is the queue of one key. It keeps the key when it empties, since
+// programs use theirs again; rebuilding the table drops it.
+type cell[T any] struct {
+	tag, origin uint64
+	first, last *Node[T]
 }
 
-// A Table is a hash table of first-in, first-out queues. The zero Table is empty.
+// A Table is a hash table of first-in, first-out queues, with linear probing.
+// The zero Table is empty.
 type Table[T any] struct {
-	buckets []*Node[T] // a power of two long
-	shift   uint8
-	keys    int
+	cells []cell[T] // a power of two long, and at most half used
+	spare []cell[T]
+	shift uint8
+	room  int // cells that may still be given a key
+	nodes int
 }
 
 // Empty reports whether t holds no node.
-func (t *Table[T]) Empty() bool { return t.keys == 0 }
+func (t *Table[T]) Empty() bool { return t.nodes == 0 }
 
-func (t *Table[T]) bucket(k Key) **Node[T] {
-	h := (k.Tag + (uint64(k.Space)<<32|uint64(uint32(k.Rank)))*0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15
-	return &t.buckets[h>>(t.shift&63)]
+// cell returns the cell with a key, or else the unused one for it.
+func (t *Table[T]) cell(tag, origin uint64) *cell[T] {
+	for i := (tag + origin*0xc2b2ae3d27d4eb4f) * 0x9e3779b97f4a7c15 >> (t.shift & 63); ; i++ {
+		if c := &t.cells[i&uint64(len(t.cells)-1)]; c.tag == tag && c.origin == origin || c.origin == 0 {
+			return c
+		}
+	}
 }
 
 // First returns the oldest node with key k, or nil.
 func (t *Table[T]) First(k Key) *Node[T] {
-	if t.keys == 0 {
+	if t.nodes == 0 {
 		return nil
 	}
-	n := *t.bucket(k)
-	for n != nil && n.Key != k {
-		n = n.chain
-	}
-	return n
+	return t.cell(k.Tag, k.origin()).first
 }
 
 // Push adds n behind the others with its key.
 func (t *Table[T]) Push(n *Node[T]) {
-	if 2*t.keys >= len(t.buckets) {
-		t.grow()
+	if t.room == 0 {
+		t.rebuild()
 	}
-	bucket := t.bucket(n.Key)
-	for first := *bucket; first != nil; first = first.chain {
-		if first.Key == n.Key {
-			last := first.prev
-			n.prev, n.next = last, first
-			last.next, first.prev = n, n
-			return
-		}
+	c := t.cell(n.Key.Tag, n.Key.origin())
+	n.linked = true
+	t.nodes++
+	if c.first != nil {
+		n.prev, c.last.next, c.last = c.last, n, n
+		return
 	}
-	n.next, n.prev = n, n
-	n.enchain(bucket, *bucket)
-	t.keys++
+	if c.first, c.last = n, n; c.origin == 0 {
+		c.tag, c.origin = n.Key.Tag, n.Key.origin()
+		t.room--
+	}
 }
 
-// enchain puts n at slot, followed by rest.
-func (n *Node[T]) enchain(slot **Node[T], rest *Node[T]) {
-	*slot, n.slot, n.chain = n, slot, rest
-	if rest != nil {
-		rest.slot = &n.chain
+// Pop removes and returns the oldest item with key k, or nil.
+func (t *Table[T]) Pop(k Key) *T {
+	if t.nodes == 0 {
+		return nil
 	}
+	c := t.cell(k.Tag, k.origin())
+	n := c.first
+	if n == nil {
+		return nil
+	}
+	if c.first = n.next; n.next != nil {
+		n.next.prev, n.next = nil, nil
+	}
+	n.linked = false
+	t.nodes--
+	return n.Item
 }
 
 // Remove takes n out of t.
 func (t *Table[T]) Remove(n *Node[T]) {
-	if next := n.next; next != n {
-		n.prev.next, next.prev = next, n.prev
-		if n.slot != nil {
-			next.enchain(n.slot, n.chain)
-		}
+	c := t.cell(n.Key.Tag, n.Key.origin())
+	if n.prev == nil {
+		c.first = n.next
 	} else {
-		if *n.slot = n.chain; n.chain != nil {
-			n.chain.slot = n.slot
-		}
-		t.keys--
+		n.prev.next = n.next
 	}
-	n.next, n.slot = nil, nil
+	if n.next == nil {
+		c.last = n.prev
+	} else {
+		n.next.prev = n.prev
+	}
+	n.next, n.prev, n.linked = nil, nil, false
+	t.nodes--
 }
 
-func (t *Table[T]) grow() {
-	firsts := t.Firsts()
-	if t.buckets == nil {
-		t.buckets, t.shift = make([]*Node[T], 8), 64-3
-	} else {
-		t.buckets, t.shift = make([]*Node[T], 2*len(t.buckets)), t.shift-1
+// rebuild moves the keys that have nodes into a table that they fill to a
+// quarter at most.
+func (t *Table[T]) rebuild() {
+	old, keys := t.cells, 0
+	for i := range old {
+		if old[i].first != nil {
+			keys++
+		}
 	}
-	for _, n := range firsts {
-		bucket := t.bucket(n.Key)
-		n.enchain(bucket, *bucket)
+	size := max(1<<bits.Len(uint(4*keys)), len(old), 16)
+	if len(t.spare) != size {
+		t.spare = make([]cell[T], size)
 	}
+	t.cells, t.spare = t.spare, old
+	t.shift, t.room = uint8(64-bits.TrailingZeros(uint(size))), size/2-keys
+	for _, c := range old {
+		if c.first != nil {
+			*t.cell(c.tag, c.origin) = c
+		}
+	}
+	clear(old)
 }
 
 // Firsts returns the oldest node of each key.
-func (t *Table[T]) Firsts() []*Node[T] {
-	if t.keys == 0 {
-		return nil
-	}
-	firsts := make([]*Node[T], 0, t.keys)
-	for _, n := range t.buckets {
-		for ; n != nil; n = n.chain {
+func (t *Table[T]) Firsts() (firsts []*Node[T]) {
+	for i := 0; t.nodes > 0 && i < len(t.cells); i++ {
+		if n := t.cells[i].first; n != nil {
 			firsts = append(firsts, n)
 		}
 	}
@@ -175,7 +198,7 @@ func (t *Table[T]) Firsts() []*Node[T] {
 // All returns every node, those with one key in order.
 func (t *Table[T]) All() (all []*Node[T]) {
 	for _, n := range t.Firsts() {
-		for ; n != nil; n = n.Newer() {
+		for ; n != nil; n = n.next {
 			all = append(all, n)
 		}
 	}

@@ -170,7 +170,7 @@ func (d *Device) onAccess(p *peer, key match.Key, offer *wire.Offer) error {
 		copy(mem, offer.Inline)
 		d.answer(p, offer.ID, wire.OK, nil)
 		if offer.Flags&wire.HasNotify != 0 {
-			d.onActive(p, cq.Notification, key, offer.Extra)
+			d.onNotification(p, key, offer.Extra)
 		}
 	default:
 		o := d.newPull(p, offer.ID, &offer.Bulk, mem, nil)
@@ -184,6 +184,6 @@ func (d *Device) onAccess(p *peer, key match.Key, offer *wire.Offer) error {
 
 func (d *Device) putPulled(o *op, err error) {
 	if err == nil {
-		d.onActive(o.peer, cq.Notification, match.Key{Tag: o.tag, Space: o.space, Rank: o.peer.rank}, o.extra)
+		d.onNotification(o.peer, match.Key{Tag: o.tag, Space: o.space, Rank: o.peer.rank}, o.extra)
 	}
 }

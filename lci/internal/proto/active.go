@@ -10,6 +10,7 @@ import (
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/pool"
+	"github.com/golci/golci/server"
 )
 
 // inbound is a device's state for incoming active messages.
@@ -37,6 +38,8 @@ type cachedRoute struct {
 	space   uint32
 	version uint64 // plus one
 }
+
+func (c *cachedRoute) rank(p *peer) int { return c.group.rankOf(p.rank) }
 
 func (d *Device) route(key match.Key) *cachedRoute {
 	c := &d.routes[(key.Tag+uint64(key.Space))%uint64(len(d.routes))]
@@ -79,10 +82,33 @@ func (d *Device) retryLanes() bool {
 	return tried
 }
 
-// onActive takes an active message that came whole.
-func (d *Device) onActive(p *peer, kind cq.Kind, key match.Key, payload []byte) {
-	p.received(len(payload))
+// onActives takes the run of p's eager active messages with one head and tag
+// that frames starts with, and returns its length.
+func (d *Device) onActives(p *peer, frames []server.Frame) (n int) {
+	first, bytes := &frames[0], 0
+	kind, space := wire.Split(first.Head)
+	key := match.Key{Tag: first.Tag, Space: space, Rank: p.rank}
 	route := d.route(key)
+	for ; n < len(frames); n++ {
+		f := &frames[n]
+		if f.Head != first.Head || f.Tag != key.Tag || f.Peer != key.Rank || len(f.Body) > pool.MaxSize {
+			break
+		}
+		bytes += len(f.Body)
+		d.onActive(p, activeKinds[kind], key, route, f.Body)
+	}
+	d.arrived(p, n, bytes)
+	return n
+}
+
+// onNotification takes the notification that came with a put.
+func (d *Device) onNotification(p *peer, key match.Key, data []byte) {
+	p.received(len(data))
+	d.onActive(p, cq.Notification, key, d.route(key), data)
+}
+
+// onActive takes an active message that came whole.
+func (d *Device) onActive(p *peer, kind cq.Kind, key match.Key, route *cachedRoute, payload []byte) {
 	if d.closing || route.group == nil {
 		return
 	}
@@ -94,6 +120,11 @@ func (d *Device) onActive(p *peer, kind cq.Kind, key match.Key, payload []byte) 
 		d.hold(p, a.credit)
 	} else {
 		d.store(a, payload)
+	}
+	if d.lanes.Empty() && route.Func != nil {
+		a.to.Func, a.rank = route.Func, route.rank(p)
+		d.ready.push(a)
+		return
 	}
 	if d.lanes.First(key) == nil && d.direct(a, route) {
 		d.handOver(a)
@@ -150,13 +181,13 @@ func (d *Device) direct(a *arrival, route *cachedRoute) bool {
 		if q == nil {
 			return false
 		}
-		if q.Full(d.share) {
+		if (q != d.queue || len(d.statuses) == 0) && q.Full(d.share) { // once a batch
 			if await.Of(q).OnDrain(d); q.Full(d.share) {
 				return false
 			}
 		}
 	}
-	a.to, a.rank = route.Route, route.group.rankOf(a.peer.rank)
+	a.to, a.rank = route.Route, route.rank(a.peer)
 	return true
 }
 
@@ -286,6 +317,10 @@ func (d *Device) handOver(a *arrival) {
 		return
 	}
 	d.bind(a.to.Queue)
-	a.to.Queue.Signal(cq.Status{Kind: a.kind, Rank: a.rank, Tag: a.entry.Key.Tag, Len: a.size, Data: a.data, Parts: a.parts, Packet: a.packet})
+	st := d.nextStatus(a.to.Queue)
+	st.Kind, st.Rank, st.Tag, st.Len, st.Data, st.Parts, st.Packet = a.kind, a.rank, a.entry.Key.Tag, a.size, a.data, a.parts, a.packet
+	if !d.batching || a.size > smallPacket { // the queue must know what it holds
+		d.signalBatch()
+	}
 	d.freeArrival(a)
 }

@@ -13,6 +13,8 @@ import (
 type arrival struct {
 	entry match.Entry[arrival]
 	next  *arrival
+	// spare is a small packet from an earlier use.
+	spare pool.Packet
 	content
 }
 
@@ -52,10 +54,7 @@ func (d *Device) newArrival(p *peer, kind cq.Kind, key match.Key, size int) *arr
 // freeArrival recycles a, whose packet has been released or handed on.
 func (d *Device) freeArrival(a *arrival) {
 	p, credit := a.peer, a.credit
-	if a.pulled > 0 {
-		d.pulled -= a.pulled
-		d.retryStarved()
-	}
+	d.unpull(a)
 	a.content = content{}
 	a.next, d.freeArrivals = d.freeArrivals, a
 	if credit > 0 {
@@ -63,13 +62,44 @@ func (d *Device) freeArrival(a *arrival) {
 	}
 }
 
+// unpull frees a's part of the budget for pulled messages.
+func (d *Device) unpull(a *arrival) {
+	if a.pulled > 0 {
+		d.pulled -= a.pulled
+		a.pulled = 0
+		d.retryStarved()
+	}
+}
+
 // store copies a payload that came unasked into a.
 func (d *Device) store(a *arrival, payload []byte) {
-	a.packet, _ = d.Pool.Get(len(payload)) // frames are checked against the limit
+	switch n := len(payload); {
+	case n == 0 && a.kind != cq.IncomingB:
+	case n <= smallPacket && a.spare != pool.Packet{}:
+		a.packet, a.spare = a.spare, pool.Packet{}
+		d.spares--
+		if len(a.packet.Bytes()) != n {
+			_ = a.packet.Resize(n) // it is ours, and has the room
+		}
+	default:
+		a.packet, _ = d.Pool.Get(n) // frames are checked against the limit
+	}
 	a.data = a.packet.Bytes()
 	copy(a.data, payload)
 	a.credit = cost(len(payload))
 	d.hold(a.peer, a.credit)
+}
+
+// smallPacket is the least room that a packet has.
+const smallPacket = 64
+
+// reclaim takes a's packet back, unless a handler has kept it.
+func (d *Device) reclaim(a *arrival) {
+	if len(a.data) > smallPacket || a.spare != (pool.Packet{}) {
+		_ = a.packet.Release()
+	} else if a.spare = a.packet.Move(); a.spare != (pool.Packet{}) {
+		d.spares++
+	}
 }
 
 // remember keeps what it takes to pull an offer later, or to cancel it.

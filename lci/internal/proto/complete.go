@@ -69,7 +69,9 @@ func (d *Device) report(c *call) (free bool) {
 func (d *Device) signal(c cq.Completion, st *cq.Status) {
 	switch c := c.(type) {
 	case *cq.Queue:
-		c.Signal(*st)
+		if *d.nextStatus(c) = *st; !d.batching {
+			d.signalBatch()
+		}
 	case *cq.Counter:
 		c.Signal(*st)
 	case *cq.Sync:
@@ -79,6 +81,40 @@ func (d *Device) signal(c cq.Completion, st *cq.Status) {
 		d.woke = true
 	default:
 		d.signals.push(deferredSignal{c, *st})
+	}
+}
+
+// A batch gathers the signals that the frames of one poll give to a queue or a
+// counter, so that each is locked once.
+type batch struct {
+	batching bool
+	queue    *cq.Queue
+	statuses []cq.Status
+	counter  *cq.Counter
+	count    uint64
+}
+
+// nextStatus returns the zero status to fill in for q.
+func (d *Device) nextStatus(q *cq.Queue) *cq.Status {
+	if q != d.queue || len(d.statuses) == cap(d.statuses) {
+		d.signalBatch()
+		if d.queue = q; d.statuses == nil {
+			d.statuses = make([]cq.Status, 0, 32)
+		}
+	}
+	d.statuses = d.statuses[:len(d.statuses)+1]
+	return &d.statuses[len(d.statuses)-1]
+}
+
+func (d *Device) signalBatch() {
+	if len(d.statuses) > 0 {
+		d.queue.SignalBatch(d.statuses)
+		clear(d.statuses)
+		d.statuses = d.statuses[:0]
+	}
+	if d.count > 0 {
+		d.counter.Add(d.count)
+		d.count = 0
 	}
 }
 
@@ -92,31 +128,33 @@ func (d *Device) Signal(c cq.Completion, st cq.Status) {
 	d.release()
 }
 
-// gateOf returns the gate at which goroutines wait for c, or nil.
-func gateOf(c cq.Completion) *await.Gate {
-	switch c := c.(type) {
-	case *cq.Queue:
-		return await.Of(c)
-	case *cq.Counter:
-		return await.Of(c)
-	case await.Hooked:
-		return await.Of(c)
+// isBound reports whether c is the queue or counter that bind saw last.
+func (d *Device) isBound(c cq.Completion) bool {
+	if counter, ok := c.(*cq.Counter); ok {
+		return counter == d.boundCounter
 	}
-	return nil
+	queue, ok := c.(*cq.Queue)
+	return ok && queue == d.boundQueue
 }
 
 // bind makes those who wait for c drive the device.
 func (d *Device) bind(c cq.Completion) {
-	if g := gateOf(c); g != d.bound && g != nil {
-		d.bound = g
-		d.Bind(c)
+	if d.isBound(c) {
+		return
 	}
+	switch c := c.(type) {
+	case *cq.Counter:
+		d.boundCounter = c
+	case *cq.Queue:
+		d.boundQueue = c
+	}
+	d.Bind(c)
 }
 
 // Bind is bind for callers without the lock.
 func (d *Device) Bind(c cq.Completion) {
-	if g := gateOf(c); g != nil && !d.owned {
-		g.Bind(d)
+	if h, ok := c.(await.Hooked); ok && !d.owned {
+		await.Of(h).Bind(d)
 	}
 }
 

@@ -1,17 +1,12 @@
 package proto
 
-import (
-	"math/bits"
-
-	"github.com/golci/golci/lci/internal/wire"
-	"github.com/golci/golci/pool"
-)
+import "github.com/golci/golci/lci/internal/wire"
 
 const (
 	// overhead is the cost of a message beyond its payload.
 	overhead = 256
 	// maxWindow is enough credit to keep any server streaming.
-	maxWindow = 4 << 20
+	maxWindow = 8 << 20
 	// budgetedPeers is the most peers that a budget's windows are shared among.
 	budgetedPeers = 256
 )
@@ -35,13 +30,14 @@ func newBudget(total, ranks int) budget {
 	return budget{share: share, window: max(min(share/min(ranks, budgetedPeers), maxWindow), wire.MinWindow)}
 }
 
-// cost returns the credit that a payload of n bytes takes.
-func cost(n int) int { return pool.Footprint(n) + overhead }
+// cost returns the credit that a payload of n bytes takes. A packet is less
+// than twice as large as its contents, or smaller than the overhead.
+func cost(n int) int { return 2*n + overhead }
 
 // largestEager returns the largest payload that costs at most half a window.
 // A peer that lacks the credit for one is thus owed more than half, and settle
 // either pays or throttles it.
-func largestEager(window int) int { return 1 << (bits.Len(uint(window/2-overhead)) - 1) }
+func largestEager(window int) int { return (window/2 - overhead) / 2 }
 
 // charge notes the credit that p has spent on a message, after any hold.
 func (d *Device) charge(p *peer, credit int) {

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/golci/golci/cq"
 	"github.com/golci/golci/internal/await"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
@@ -35,8 +36,11 @@ type Device struct {
 
 	receives   match.Receives[receive]
 	unexpected match.Messages[arrival]
-	bound      *await.Gate // the last that bind saw
+	// These are the last that bind saw, and never nil.
+	boundCounter *cq.Counter
+	boundQueue   *cq.Queue
 
+	batch
 	progress
 	budget
 	inbound
@@ -47,10 +51,12 @@ type Device struct {
 
 	freeReceives *receive
 	freeArrivals *arrival
+	spares       int             // the packets that arrivals keep for reuse
 	scratch      []byte          // an outgoing body
 	key          []byte          // an outgoing key
 	transfer     server.Transfer // an outgoing transfer
 	offer        wire.Offer      // the incoming offer
+	caught       cq.Status       // one that nobody reads
 	lastToken    uint64
 
 	// Pool supplies the packets of the device and its users.
@@ -71,6 +77,7 @@ func openDevice(rt *Runtime, index int, exclusive bool) (*Device, error) {
 	d.budget = newBudget(rt.cfg.Budget, rt.size)
 	d.alarm, d.kicks = await.NewAlarm(), make(chan struct{}, 1)
 	d.worker = d.work
+	d.boundCounter, d.boundQueue = new(cq.Counter), new(cq.Queue)
 	d.activity.Bind(d)
 	port, err := rt.net.Open(index, (*owner)(d))
 	if err != nil {

@@ -1,6 +1,7 @@
 package proto
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"reflect"
@@ -51,7 +52,11 @@ type deferredSignal struct {
 // A runner runs the messages of one source and tag.
 type runner struct {
 	key     match.Key
-	waiting fifo[*arrival]
+	waiting []*arrival
+	storage [64]*arrival
+	// running belongs to the runner's goroutine, which has begun so many.
+	running []*arrival
+	begun   int
 }
 
 // due reports whether a function waits to be run.
@@ -96,16 +101,19 @@ func (d *Device) dispatch(limit int) {
 		if d.ready.empty() {
 			continue
 		}
-		a := d.ready.pop()
-		if other := d.runner(a.entry.Key); other != nil {
-			other.waiting.push(a)
+		key := d.ready.peek().entry.Key
+		r := d.runner(key)
+		for to := cmp.Or(r, self); limit > 0 && !d.ready.empty() && d.ready.peek().entry.Key == key; limit-- {
+			to.waiting = append(to.waiting, d.ready.pop())
+		}
+		if r != nil {
 			d.retryStarved()
 			continue
 		}
-		self.key = a.entry.Key
+		self.key = key
 		d.runners = append(d.runners, self)
-		for d.run(a); !self.waiting.empty(); {
-			d.run(self.waiting.pop())
+		for len(self.waiting) > 0 {
+			d.run(self)
 		}
 		d.unlist(self)
 	}
@@ -113,17 +121,37 @@ func (d *Device) dispatch(limit int) {
 	d.retire(self)
 }
 
-func (d *Device) run(a *arrival) {
-	fn, packet := a.to.Func, a.packet
-	m := handlers.Message{Kind: a.kind, Rank: a.rank, Tag: a.entry.Key.Tag, Device: d.index, Data: a.data, Parts: a.parts, Packet: packet}
-	d.freeArrival(a)
-	if d.retryAll.Load() {
+// run runs the messages that wait for r, unlocking once for all the small ones.
+func (d *Device) run(r *runner) {
+	n := 1
+	for n < len(r.waiting) && n < dispatchBatch && r.waiting[n-1].pulled+r.waiting[n].pulled == 0 {
+		n++
+	}
+	r.running = append(r.running, r.waiting[:n]...)
+	if r.waiting = r.waiting[n:]; len(r.waiting) == 0 {
+		r.waiting = r.storage[:0]
+	}
+	if d.unpull(r.running[0]); d.retryAll.Load() {
 		d.rouse() // the handler may wait for what that starts
 	}
 	d.unlock()
-	fn(m)
-	_ = packet.Release() // unless the handler kept it
+	m := handlers.Message{Tag: r.key.Tag, Device: d.index}
+	for _, a := range r.running {
+		m.Kind, m.Rank, m.Data, m.Parts, m.Packet = a.kind, a.rank, a.data, a.parts, a.packet
+		r.begun++
+		a.to.Func(m)
+	}
 	d.lock()
+	d.recycle(r)
+}
+
+// recycle frees the messages whose handlers r has begun.
+func (d *Device) recycle(r *runner) {
+	for _, a := range r.running[:r.begun] {
+		d.reclaim(a)
+		d.freeArrival(a)
+	}
+	r.running, r.begun = r.running[:copy(r.running, r.running[r.begun:])], 0
 }
 
 func (d *Device) unlist(r *runner) {
@@ -135,11 +163,9 @@ func (d *Device) unlist(r *runner) {
 
 // retire ends a goroutine's turn at dispatch.
 func (d *Device) retire(r *runner) {
-	if !r.waiting.empty() { // they are older than any that are ready
-		for !d.ready.empty() {
-			r.waiting.push(d.ready.pop())
-		}
-		d.ready, r.waiting = r.waiting, d.ready
+	if d.recycle(r); len(r.running)+len(r.waiting) > 0 { // they are older than any that are ready
+		d.ready = fifo[*arrival]{items: slices.Concat(r.running, r.waiting, d.ready.items[d.ready.head:])}
+		r.running, r.waiting = nil, nil
 	}
 	d.unlist(r)
 	d.idleRunners = append(d.idleRunners, r)

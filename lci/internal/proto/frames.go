@@ -10,27 +10,32 @@ import (
 	"github.com/golci/golci/pool"
 )
 
-// handleEvents acts on what the servers have reported.
-func (d *Device) handleEvents() {
+// handleEvents acts on what the servers have reported, but for the first frames.
+func (d *Device) handleEvents(skip int) {
 	ev := &d.events
-	var p *peer
-	for i := range ev.Frames {
-		f := &ev.Frames[i]
-		if p == nil || p.rank != f.Peer {
-			if uint32(f.Peer) >= uint32(d.rt.size) {
-				continue
-			}
-			p = d.peer(f.Peer)
-		}
-		if p.broken || p.gone != nil {
+	d.batching = true
+	for frames := ev.Frames[skip:]; len(frames) > 0; {
+		f := &frames[0]
+		if uint32(f.Peer) >= uint32(d.rt.size) {
+			frames = frames[1:]
 			continue
 		}
+		p, taken := d.peer(f.Peer), 1
 		kind, arg := wire.Split(f.Head)
-		if kind == wire.Send && len(f.Body) <= pool.MaxSize {
-			d.onSend(p, match.Key{Tag: f.Tag, Space: arg, Rank: p.rank}, f.Body)
-		} else if err := d.onFrame(p, kind, arg, f.Tag, f.Body); err != nil {
-			d.reject(p, fmt.Errorf("frame of kind %d: %w", kind, err))
+		switch {
+		case p.broken || p.gone != nil:
+		case len(f.Body) > pool.MaxSize && kind <= wire.Notify:
+			d.reject(p, wire.ErrMalformed)
+		case kind == wire.Send:
+			taken = d.onSends(p, frames)
+		case kind <= wire.Notify && kind != 0:
+			taken = d.onActives(p, frames)
+		default:
+			if err := d.onFrame(p, kind, arg, f.Tag, f.Body); err != nil {
+				d.reject(p, fmt.Errorf("frame of kind %d: %w", kind, err))
+			}
 		}
+		frames = frames[taken:]
 	}
 	for _, done := range ev.Done {
 		d.onDone(done.ID, done.Err)
@@ -39,6 +44,8 @@ func (d *Device) handleEvents() {
 		d.down(d.peer(int32(down.Peer)), down.Err)
 	}
 	ev.Reset()
+	d.batching = false
+	d.signalBatch()
 }
 
 // activeKinds maps the frames of active messages to what their receiver sees.
@@ -46,12 +53,6 @@ var activeKinds = [...]cq.Kind{wire.PutB: cq.IncomingB, wire.PutMD: cq.IncomingM
 
 func (d *Device) onFrame(p *peer, kind wire.Kind, arg uint32, tag uint64, body []byte) error {
 	switch kind {
-	case wire.PutB, wire.PutMD, wire.Notify:
-		if len(body) > pool.MaxSize {
-			return wire.ErrMalformed
-		}
-		d.onActive(p, activeKinds[kind], match.Key{Tag: tag, Space: arg, Rank: p.rank}, body)
-		d.charge(p, cost(len(body)))
 	case wire.Offered:
 		if err := d.offer.Parse(body); err != nil {
 			return err

@@ -60,12 +60,18 @@ type peer struct {
 
 // peer returns the state for a world rank, and connects on first use.
 func (d *Device) peer(rank int32) *peer {
-	if page := d.pages[uint32(rank)/pageSize]; page != nil {
-		if p := page[uint32(rank)%pageSize]; p != nil {
-			return p
-		}
+	if p := d.known(rank); p != nil {
+		return p
 	}
 	return d.meet(rank)
+}
+
+// known returns the state for a world rank, or nil. Unlike peer it is inlined.
+func (d *Device) known(rank int32) *peer {
+	if page := d.pages[uint32(rank)/pageSize]; page != nil {
+		return page[uint32(rank)%pageSize]
+	}
+	return nil
 }
 
 func (d *Device) meet(rank int32) *peer {

@@ -92,12 +92,12 @@ func (e *Endpoint) Send(ctx context.Context, dst int, tag uint64, data []byte) e
 	d := e.Device
 	frame, c := e.route(cq.Send)
 	d.lock()
-	p := d.peer(rank)
-	if d.eager(p, frame, c, space, tag, data) {
+	p := d.known(rank)
+	if p != nil && d.eager(p, frame, c, space, tag, data) {
 		d.dispatchTo(p, c == collective || !d.attended())
 		return nil
 	}
-	o := e.message(p, cq.Send, space, dst, tag, data)
+	o := e.message(d.peer(rank), cq.Send, space, dst, tag, data)
 	_, err := d.post(o, nil, blocking, options{Blocking(ctx)})
 	return err
 }
@@ -118,19 +118,22 @@ func (e *Endpoint) Post(kind cq.Kind, dst int, tag uint64, data []byte, comp cq.
 	d := e.Device
 	frame, c := e.route(kind)
 	d.lock()
-	p := d.peer(rank)
-	if f&alwaysSignal == 0 && d.eager(p, frame, c, space, tag, data) {
+	p := d.known(rank)
+	if p != nil && f&alwaysSignal == 0 && d.eager(p, frame, c, space, tag, data) {
 		d.dispatchTo(p, c == collective || f&blocking != 0 && !d.attended())
 		return Done, nil
 	}
-	return d.post(e.message(p, kind, space, dst, tag, data), comp, f, opts)
+	return d.post(e.message(d.peer(rank), kind, space, dst, tag, data), comp, f, opts)
 }
 
 // PutB posts the contents of a packet.
 func (e *Endpoint) PutB(dst int, tag uint64, packet pool.Packet, comp cq.Completion, opts []Option) (Result, error) {
-	f, err := options(opts).check(postOptions)
-	if err != nil {
-		return 0, err
+	var f flags
+	if len(opts) > 0 {
+		var err error
+		if f, err = options(opts).check(postOptions); err != nil {
+			return 0, err
+		}
 	}
 	e.Device.lock()
 	return e.putB(dst, tag, packet, comp, f, opts)

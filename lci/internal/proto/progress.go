@@ -47,15 +47,25 @@ func (d *Device) poll() (worked bool) {
 	}
 	if d.hasMail.Load() {
 		d.readMail()
+		d.activity.WakeAll()
 		worked = true
 	}
+	d.pollServers()
+	return d.digest(0) || worked
+}
+
+func (d *Device) pollServers() {
 	d.polls++
 	d.dirty = false // Poll flushes
 	for _, s := range d.servers {
 		s.Poll(&d.events)
 	}
+}
+
+// digest is the rest of a poll, whose first frames have been dealt with.
+func (d *Device) digest(skip int) (worked bool) {
 	if !d.events.Empty() {
-		d.handleEvents()
+		d.handleEvents(skip)
 		worked = true
 	}
 	if len(d.retries) > 0 || d.retryAll.Load() {

@@ -2,9 +2,9 @@ package proto
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/await"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
 )
@@ -80,9 +80,13 @@ func (e *Endpoint) newReceive(kind cq.Kind, src int, tag uint64, buf []byte, f f
 		r = &receive{device: d}
 		r.node.Item = r
 	}
-	r.node.Key, r.group, r.grow = key, e.Group, f&grow != 0
-	r.st.Kind, r.st.Rank, r.st.Tag, r.st.Data = kind, src, tag, buf
+	r.fill(e.Group, kind, key, src, buf, f)
 	return r, a, nil
+}
+
+func (r *receive) fill(g *Group, kind cq.Kind, key match.Key, src int, buf []byte, f flags) {
+	r.node.Key, r.group, r.grow = key, g, f&grow != 0
+	r.st.Kind, r.st.Rank, r.st.Data = kind, src, buf
 }
 
 func (d *Device) freeReceive(r *receive) {
@@ -103,7 +107,23 @@ func (e *Endpoint) PostRecv(src int, tag uint64, buf []byte, comp cq.Completion,
 		value = options(opts).value()
 	}
 	d := e.Device
+	rank, _ := e.target(src)
 	d.lock()
+	// The usual receive is exact, from an open peer, and has no message yet.
+	if r := d.freeReceives; rank >= 0 && tag != AnyTag && r != nil && d.isBound(comp) && d.receives.NoWildcards() {
+		key := match.Key{Tag: tag, Space: e.space(), Rank: rank}
+		if p := d.known(rank); p != nil && p.direct != 0 && (d.unexpected.Empty() || d.unexpected.First(key) == nil) {
+			d.freeReceives = r.next
+			r.fill(e.Group, cq.Recv, key, src, buf, f)
+			if r.comp = comp; value != nil {
+				r.st.Value = value
+			}
+			d.receives.Exact.Push(&r.node)
+			q := Request{r, r.generation}
+			d.unlock()
+			return q, nil
+		}
+	}
 	q, err := e.postRecv(src, tag, buf, comp, f, value)
 	if q.r == nil || q.r.node.Linked() {
 		d.unlock()
@@ -138,9 +158,11 @@ func (e *Endpoint) postRecv(src int, tag uint64, buf []byte, comp cq.Completion,
 
 // Recv is the blocking receive or probe.
 func (e *Endpoint) Recv(ctx context.Context, kind cq.Kind, src int, tag uint64, buf []byte, opts []Option, st *cq.Status) error {
-	f, err := options(opts).check(withValue | grow)
-	if err == nil {
-		err = ctx.Err()
+	var f flags
+	err := ctx.Err()
+	if len(opts) > 0 && err == nil {
+		f, err = options(opts).check(withValue | grow)
+		st.Value = options(opts).value()
 	}
 	if err != nil {
 		st.Err = err
@@ -148,13 +170,16 @@ func (e *Endpoint) Recv(ctx context.Context, kind cq.Kind, src int, tag uint64, 
 	}
 	d := e.Device
 	d.lock()
+	if kind == cq.Recv && e.catch(src, tag, buf, st) {
+		return nil
+	}
 	r, a, err := e.newReceive(kind, src, tag, buf, f)
 	if err != nil {
-		d.unlock()
+		d.release()
 		st.Err = err
 		return err
 	}
-	r.st.Value = options(opts).value()
+	r.st.Value = st.Value
 	d.block(&r.call)
 	if a == nil {
 		d.receives.Push(&r.node)
@@ -194,7 +219,7 @@ func (e *Endpoint) TryProbe(src int, tag uint64) (st cq.Status, ok bool, err err
 // withdraw ends a receive that has not been matched.
 func (d *Device) withdraw(r *receive, err error) {
 	d.receives.Remove(&r.node)
-	r.st.Len, r.st.Data, r.st.Err = 0, r.st.Data[:0], err
+	r.st.Tag, r.st.Len, r.st.Data, r.st.Err = r.node.Key.Tag, 0, r.st.Data[:0], err
 	d.endReceive(r)
 }
 
@@ -204,108 +229,54 @@ func (d *Device) endReceive(r *receive) {
 	}
 }
 
-// match returns the receive that takes a message, after ending the probes that
-// were posted before it.
-func (d *Device) match(key match.Key, size int) *receive {
-	for {
-		r := d.receives.Take(key)
-		if r == nil {
-			return nil
+// catch is the start of a blocking receive. If nothing else is going on, it polls
+// before the receive is posted, and takes the next frame if that is its message:
+// the reply to a request then skips matching and completion altogether. It
+// unlocks if it succeeds.
+func (e *Endpoint) catch(src int, tag uint64, buf []byte, st *cq.Status) bool {
+	d := e.Device
+	want := match.Key{Tag: tag, Space: e.space(), Rank: AnyRank}
+	if src != AnyRank {
+		if want.Rank, _ = e.target(src); want.Rank < 0 {
+			return false
 		}
-		if d.fit(r, key, size); r.st.Kind == cq.Recv {
-			return r
-		}
-		d.endReceive(r)
 	}
-}
-
-// fit describes a message in r's status, whose Data becomes the place for it.
-func (d *Device) fit(r *receive, key match.Key, size int) {
-	st := &r.st
-	if st.Tag, st.Len = key.Tag, size; st.Rank == AnyRank {
-		st.Rank = r.group.rankOf(key.Rank)
+	if d.closing || d.claimed.Load() || d.parked.Load() > 0 || d.hasMail.Load() || len(d.stalled) > 0 || d.due() ||
+		await.Crowded() || !d.unexpected.Empty() && d.unexpected.First(want) != nil {
+		return false
 	}
-	if size <= len(st.Data) {
-		st.Data = st.Data[:size]
-	} else if st.Kind == cq.Recv {
-		d.overflow(r)
+	ev := &d.events
+	d.callerPolls++
+	d.rouse()
+	ev.Waiting = true
+	d.pollServers()
+	ev.Waiting = false
+	if len(ev.Frames) == 0 {
+		d.digest(0)
+		return false
 	}
-}
-
-func (d *Device) overflow(r *receive) {
-	st := &r.st
-	switch limit := d.rt.cfg.MaxPutMD; {
-	case !r.grow:
-		st.Err = fmt.Errorf("%w: %d bytes for a message of %d from rank %d with tag %d", ErrTruncated, len(st.Data), st.Len, st.Rank, st.Tag)
-	case int64(st.Len) > limit:
-		st.Err = fmt.Errorf("%w: a message of %d bytes from rank %d is past MaxPutMD (LCI_MAX_PUTMD), %d", ErrTruncated, st.Len, st.Rank, limit)
-	default:
-		st.Data = make([]byte, st.Len)
+	f := &ev.Frames[0]
+	kind, space := wire.Split(f.Head)
+	key := match.Key{Tag: f.Tag, Space: space, Rank: f.Peer}
+	var p *peer
+	if kind == wire.Send && want.Matches(key) && len(f.Body) <= len(buf) && uint32(f.Peer) < uint32(d.rt.size) {
+		p = d.known(f.Peer)
 	}
-}
-
-func (p *peer) received(n int) {
-	p.Received++
-	p.ReceivedBytes += uint64(n)
-}
-
-func (d *Device) onSend(p *peer, key match.Key, payload []byte) {
-	p.received(len(payload))
-	if r := d.match(key, len(payload)); r != nil {
-		copy(r.st.Data, payload)
-		d.endReceive(r)
-	} else if !d.closing && d.rt.group(key.Space) != nil {
-		a := d.newArrival(p, cq.Recv, key, len(payload))
-		d.store(a, payload)
-		d.unexpected.Push(&a.entry)
-		p.Unmatched++
+	if p == nil || p.broken || p.gone != nil || !(d.receives.Exact.Empty() && d.receives.NoWildcards()) && d.receives.First(key) != nil {
+		d.digest(0)
+		return false
 	}
-	d.charge(p, cost(len(payload)))
-}
-
-func (d *Device) onSendOffer(p *peer, key match.Key, offer *wire.Offer) {
-	if r := d.match(key, offer.Size); r != nil {
-		d.pullInto(r, p, offer.ID, &offer.Bulk)
-	} else if d.rt.group(key.Space) == nil {
-		d.answer(p, offer.ID, wire.TeamFreed, nil)
+	n := copy(buf, f.Body)
+	if src == AnyRank {
+		src = e.Group.rankOf(f.Peer)
+	}
+	st.Kind, st.Rank, st.Tag, st.Len, st.Data = cq.Recv, src, f.Tag, n, buf[:n]
+	if d.arrived(p, 1, n); len(ev.Frames)+len(ev.Done)+len(ev.Down)+len(d.retries) == 1 && !d.dirty && !d.retryAll.Load() {
+		ev.Frames = ev.Frames[:0]
+		d.unlock()
 	} else {
-		a := d.newArrival(p, cq.Recv, key, offer.Size)
-		a.remember(offer)
-		d.unexpected.Push(&a.entry)
-		p.Unmatched++
+		d.digest(1)
+		d.release()
 	}
-}
-
-// take gives r a message that was waiting.
-func (d *Device) take(r *receive, a *arrival) {
-	if d.fit(r, a.entry.Key, a.size); r.st.Kind == cq.Probe {
-		d.endReceive(r)
-		return
-	}
-	d.unexpected.Remove(&a.entry)
-	a.peer.Unmatched--
-	if a.offer {
-		d.pullInto(r, a.peer, a.id, a.forget())
-	} else {
-		copy(r.st.Data, a.data)
-		_ = a.packet.Release() // the arrival owned it
-		d.endReceive(r)
-	}
-	d.freeArrival(a)
-}
-
-func (d *Device) pullInto(r *receive, p *peer, id uint64, from *wire.Bulk) {
-	o := d.newPull(p, id, from, r.st.Data, (*Device).receivePulled)
-	o.receive = r
-	d.startPull(o)
-}
-
-func (d *Device) receivePulled(o *op, err error) {
-	r := o.receive
-	if err != nil {
-		r.st.Data, r.st.Err = r.st.Data[:0], err
-	} else {
-		o.peer.received(r.st.Len)
-	}
-	d.endReceive(r)
+	return true
 }

@@ -1,8 +1,10 @@
 package proto
 
 import (
+	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -131,6 +133,6 @@ func (rt *Runtime) fail(err *PeerError) {
 
 // Abort asks the launcher to end the job.
 func (rt *Runtime) Abort(status int, reason string) {
-	rt.cfg.Logger.Error("aborting the job", "status", status, "reason", reason)
+	fmt.Fprintf(os.Stderr, "lci: rank %d aborts the job with status %d: %s\n", rt.rank, status, reason) // most launchers drop it
 	rt.net.Abort(status, reason)
 }
