@@ -29,7 +29,11 @@ func TestTwoJobs(t *testing.T) {
 	const steps = 2*slots + 3
 	t.Setenv("LCI_SECRET", rand.Text())
 	exampletest.OnEachServer(t, func(t *testing.T) {
-		for _, c := range []struct{ writers, readers, cells int }{{3, 2, 200_003}, {2, 3, 1}} {
+		for _, c := range []struct {
+			writers, readers, cells int
+			progress                string
+		}{{3, 2, 200_003, "auto"}, {2, 3, 1, "auto"}, {2, 3, 50_000, "manual"}} {
+			t.Setenv("LCI_PROGRESS", c.progress)
 			dir, err := os.MkdirTemp("", "staging") //nolint:usetesting // a socket's path must be short
 			require.NoError(t, err)
 			t.Cleanup(func() { os.RemoveAll(dir) })

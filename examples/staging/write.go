@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -31,13 +32,11 @@ func (s *stream) write(ctx context.Context) error {
 			readers = append(readers, s.writers+r)
 		}
 	}
-	var returned [slots]cq.Counter
+	var returned [slots]cq.Queue
 	for slot := range returned {
-		s.both.Handle(uint64(slot), func(lci.Message) { returned[slot].Signal(cq.Status{}) })
+		s.both.HandleQueue(uint64(slot), &returned[slot])
+		s.both.OnFailure(func(err *lci.PeerError) { returned[slot].Signal(cq.Status{Err: err}) })
 	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	s.both.OnFailure(func(err *lci.PeerError) { fail(err) })
 
 	for i := range own.len() {
 		phase := waveNumber * float64(own.lo+i)
@@ -45,8 +44,10 @@ func (s *stream) write(ctx context.Context) error {
 	}
 	for step := range s.Steps + slots { // the last rounds only take the slots back
 		slot := step % slots
-		if returned[slot].Wait(ctx, uint64(step/slots*len(readers))) != nil {
-			return context.Cause(ctx)
+		if step >= slots {
+			if err := await(ctx, &returned[slot], len(readers)); err != nil {
+				return err
+			}
 		}
 		if step >= s.Steps {
 			continue
@@ -66,6 +67,17 @@ func (s *stream) write(ctx context.Context) error {
 		fmt.Printf("%d writers published %d steps in %v\n", s.writers, s.Steps, time.Since(start))
 	}
 	return region.Deregister(ctx)
+}
+
+// await waits for n notifications.
+func await(ctx context.Context, q *cq.Queue, n int) error {
+	for range n {
+		status, err := q.Wait(ctx)
+		if _ = status.Packet.Release(); err != nil || status.Err != nil {
+			return cmp.Or(err, status.Err)
+		}
+	}
+	return nil
 }
 
 // advance makes no call to the library, and gets are served all the same.
