@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
@@ -15,23 +14,23 @@ func ExampleQueue() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	var queue cq.Queue
 	for tag, name := range []string{"left", "right"} {
 		if _, err := rt.PostRecv(lci.AnyRank, uint64(tag), make([]byte, 16), &queue, lci.WithValue(name)); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 	}
 	for _, tag := range []uint64{1, 0} {
 		if err := rt.Send(ctx, rt.Rank(), tag, []byte("edge")); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		status, err := queue.Wait(ctx)
 		if err = errors.Join(err, status.Err); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		fmt.Printf("%v %s\n", status.Value, status.Data)
 	}
@@ -84,16 +83,16 @@ func ExampleFunc() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	lengths := make(chan int, 1)
 	if _, err := rt.PostRecv(lci.AnyRank, 0, make([]byte, 16), cq.Func(func(s cq.Status) { lengths <- s.Len })); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := rt.Send(ctx, rt.Rank(), 0, []byte("hello")); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(<-lengths)
 	// Output: 5
@@ -104,7 +103,7 @@ func ExampleGraph() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
@@ -125,7 +124,7 @@ func ExampleGraph() {
 
 	for range 10 {
 		if err := errors.Join(g.Start(nil), g.Wait(ctx)); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 	}
 	fmt.Println(out[0])

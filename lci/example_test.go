@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
@@ -16,7 +15,7 @@ func Example() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
@@ -24,14 +23,14 @@ func Example() {
 	buf := make([]byte, 64)
 	var received cq.Queue
 	if _, err := rt.PostRecv(lci.AnyRank, tag, buf, &received); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := rt.Send(ctx, (rt.Rank()+1)%rt.Size(), tag, []byte("hello")); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	status, err := received.Wait(ctx)
 	if err = errors.Join(err, status.Err); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Printf("%s from rank %d\n", status.Data, status.Rank)
 	// Output: hello from rank 0
@@ -48,7 +47,7 @@ func ExampleTeam_Recv() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
@@ -64,25 +63,25 @@ func ExampleTeam_PostSend() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	var done cq.Counter
 	buf, signals := make([]byte, 4), uint64(1)
 	if _, err := rt.PostRecv(lci.AnyRank, 0, buf, &done); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for result := lci.Retry; result == lci.Retry; {
 		if result, err = rt.PostSend(rt.Rank(), 0, []byte("ping"), &done); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		if result == lci.Posted { // Done brings no signal
 			signals++
 		}
 	}
 	if err := done.Wait(ctx, signals); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Printf("%s\n", buf)
 	// Output: ping
@@ -93,7 +92,7 @@ func ExampleTeam_PutB() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
@@ -103,11 +102,11 @@ func ExampleTeam_PutB() {
 
 	packet, err := rt.Packet(5)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	copy(packet.Bytes(), "hello")
 	if _, err := rt.PutB(rt.Rank(), tag, packet, nil, lci.Queued()); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(<-texts)
 	// Output: hello
@@ -118,19 +117,19 @@ func ExampleTeam_PutMD() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	const tag = 1
 	if _, err := rt.PutMD(rt.Rank(), tag, lci.Bytes([]float64{1.5, 2.5}), nil, lci.Queued()); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	var inbox cq.Queue
 	rt.HandleQueue(tag, &inbox)
 	message, err := inbox.Wait(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(lci.Slice[float64](message.Data))
 	// Output: [1.5 2.5] <nil>
@@ -141,7 +140,7 @@ func ExampleTeam_Put() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
@@ -150,12 +149,12 @@ func ExampleTeam_Put() {
 	rt.Handle(tag, func(m lci.Message) { arrived <- fmt.Sprintf("%s: %s", m.Data, memory) })
 	region, err := rt.Register(memory)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	handle := region.Handle() // for the target to send to other ranks
 
 	if _, err := rt.Put(handle, 2, []byte("tile"), nil, lci.Notify(tag, []byte("step 1")), lci.Blocking(ctx)); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(<-arrived)
 	// Output: step 1: ..tile..
@@ -165,20 +164,20 @@ func ExampleTeam_Get() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	region, err := rt.RegisterReadOnly([]byte("one two three"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	handle, buf := region.Handle(), make([]byte, 3)
 	_, err = rt.Get(handle, 4, buf, nil, lci.Blocking(ctx))
 	fmt.Println(string(buf), err)
 
 	if err := region.Deregister(ctx); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	_, err = rt.Get(handle, 4, buf, nil, lci.Blocking(ctx))
 	fmt.Println(errors.Is(err, lci.ErrBadHandle))
@@ -192,27 +191,27 @@ func ExampleTeam_FetchAdd() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	counter, err := rt.Register(lci.Bytes([]uint64{100}))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	handle := counter.Handle()
 	if err := rt.Do(ctx, lci.Broadcast(handle[:], 0)); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for range 2 {
 		var ticket uint64
 		if _, err := rt.FetchAdd(handle, 0, 1, &ticket, nil, lci.Blocking(ctx)); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		fmt.Println(ticket)
 	}
 	if err := rt.Barrier(ctx); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	// Output:
 	// 100
@@ -224,17 +223,17 @@ func ExampleTeam_Split() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	team, err := rt.Split(ctx, rt.Rank()%2, 0)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	sums := []float64{1, 0.5}
 	if err := team.Do(ctx, lci.Allreduce(sums, sums, lci.Sum[float64]())); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(team.Size(), sums)
 	// Output: 1 [1 0.5]
@@ -245,23 +244,23 @@ func ExampleRuntime_NewExclusiveDevice() {
 	ctx := context.Background()
 	rt, err := lci.Open(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	dev, err := rt.NewExclusiveDevice()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	handled := 0
 	dev.Handle(0, func(lci.Message) { handled++ })
 	for range 100 {
 		if _, err := dev.PutMD(dev.Rank(), 0, []byte("task"), nil, lci.Queued()); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 	}
 	if err := dev.ProgressUntil(ctx, func() bool { return handled == 100 }); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	stats := dev.Stats()
 	fmt.Println(stats.Received, "messages,", stats.ReceivedBytes, "bytes")
@@ -271,14 +270,14 @@ func ExampleRuntime_NewExclusiveDevice() {
 func ExampleRequest_Cancel() {
 	rt, err := lci.Open(context.Background())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer rt.Close()
 
 	var done cq.Counter
 	request, err := rt.PostRecv(lci.AnyRank, 0, nil, &done)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(request.Cancel(), done.Wait(context.Background(), 1))
 	// Output: true context canceled
