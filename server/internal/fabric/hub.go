@@ -93,9 +93,6 @@ func NewHub(opts server.Options, cfg Config) (*Hub, error) {
 // MaxFrame is the longest body that fits in a packet.
 func (h *Hub) MaxFrame() int { return h.cfg.PacketSize - Overhead }
 
-// Peer returns the started peer with the given rank, or nil.
-func (h *Hub) Peer(rank int) *Peer { return h.peers[rank] }
-
 // Busy reports whether [Hub.Take] or [Hub.Finish] has work, so that the server
 // must not sleep.
 func (h *Hub) Busy() bool { return len(h.staged)|len(h.done)|len(h.shut) != 0 }
@@ -130,8 +127,10 @@ func (h *Hub) settle(ev *server.Events, drained bool) {
 		if !p.drained || h.cfg.Abort != nil && !h.cfg.Abort(p) {
 			continue
 		}
-		for t := range p.Transfers() {
-			t.End(p.cause)
+		for _, t := range h.transfers.all {
+			if t.Peer == p {
+				t.End(p.cause)
+			}
 		}
 		h.inbound[p.rank] = inbound{down: true}
 		ev.Down = append(ev.Down, server.Down{Peer: p.rank, Err: p.cause})
@@ -164,12 +163,12 @@ func (h *Hub) Close() error {
 	return errors.Join(errs...)
 }
 
-// A table recycles values, each of which keeps its index for ever.
+// A table recycles values, each of which keeps its place in all.
 type table[T any] struct {
 	all, free []*T
 }
 
-// add appends a free value. The caller has given it the index len(t.all).
+// add appends a free value.
 func (t *table[T]) add(v *T) {
 	t.all = append(t.all, v)
 	t.put(v)

@@ -2,17 +2,10 @@
 
 package fabric
 
-import (
-	"iter"
-
-	"github.com/golci/golci/server"
-)
+import "github.com/golci/golci/server"
 
 // A Transfer is an accepted [server.Transfer] that has not ended.
 type Transfer struct {
-	// Index is constant, and names the transfer to [Hub.Transfer]. Indexes
-	// are dense.
-	Index int
 	// Peer is nil once the transfer has ended.
 	Peer *Peer
 
@@ -44,7 +37,7 @@ func (p *Peer) begin(id uint64, l lane) *Transfer {
 		return nil
 	}
 	if len(h.transfers.free) == 0 {
-		h.transfers.add(&Transfer{Index: len(h.transfers.all)})
+		h.transfers.add(new(Transfer))
 	}
 	t := h.transfers.get()
 	t.Peer, t.id, t.lane = p, id, l
@@ -52,9 +45,6 @@ func (p *Peer) begin(id uint64, l lane) *Transfer {
 	h.begun[l]++
 	return t
 }
-
-// Transfer returns the transfer with the given index.
-func (h *Hub) Transfer(index int) *Transfer { return h.transfers.all[index] }
 
 // End frees t, and has the next [Hub.Finish] report its Done. A failure after
 // Shut is reported as Shut's cause.
@@ -68,15 +58,4 @@ func (t *Transfer) End(err error) {
 	p.transfers[t.lane]--
 	h.begun[t.lane]--
 	h.transfers.put(t)
-}
-
-// Transfers yields p's open transfers. The loop may end them.
-func (p *Peer) Transfers() iter.Seq[*Transfer] {
-	return func(yield func(*Transfer) bool) {
-		for _, t := range p.hub.transfers.all {
-			if t.Peer == p && !yield(t) {
-				return
-			}
-		}
-	}
 }
