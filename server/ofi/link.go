@@ -110,8 +110,8 @@ func (s *ofiServer) link(ctx context.Context, rank int, sock net.Conn) (*conn, e
 		MaxTransfer: int(min(s.hello.MaxTransfer, peer.MaxTransfer)),
 		Gather:      true,
 	}
-	if s.traits.shm && caps.Bulk == server.Tokens {
-		caps.MaxTransfer = s.traits.packet
+	if s.traits.noRendezvous && caps.Bulk == server.Tokens {
+		caps.MaxTransfer = int(s.hello.PacketSize)
 	}
 	if s.traits.software {
 		caps.MinRMA = s.hub.MaxFrame()

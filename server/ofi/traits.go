@@ -17,6 +17,9 @@ type traits struct {
 	uuid bool
 	// packet, if not zero, is the longest message that it sends eagerly.
 	packet int
+	// noRendezvous: tagged messages stay within a packet. A longer one outlives
+	// its sender on shm, and on verbs crashes a receiver that is closing.
+	noRendezvous bool
 
 	// psm2: a first send blocks until the peer's library answers, so it needs its
 	// own progress thread. Its reads and writes are not used: they are active
@@ -42,13 +45,14 @@ func (o offer) traits() traits {
 	case "udp", "sockets":
 		return traits{sockets: true, software: true}
 	case "verbs":
-		return traits{descriptor: true, wakes: true}
+		return traits{descriptor: true, wakes: true, noRendezvous: true}
 	case "cxi":
 		return traits{descriptor: true}
 	case "efa":
 		return traits{packet: 8 << 10}
 	case "shm":
-		return traits{shm: true, software: true, packet: 4 << 10, inOrder: o.version < 200, losesSiblings: o.version >= 200}
+		return traits{shm: true, software: true, packet: 4 << 10, noRendezvous: true,
+			inOrder: o.version < 200, losesSiblings: o.version >= 200}
 	case "psm2":
 		return traits{psm2: true, uuid: true}
 	case "psm3", "opx":

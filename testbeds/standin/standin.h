@@ -18,7 +18,7 @@ enum profile { BASIC, SLINGSHOT, STRICT };
 extern enum profile profile;
 
 enum {
-	MAX_MESSAGE = 1 << 20,
+	MAX_MESSAGE = 2 << 20,
 	RAW_KEY_SIZE = 24,
 	ADDRESS_PADDING = 200,
 };
