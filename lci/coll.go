@@ -65,21 +65,23 @@ func (t *Team) collectives() *coll.Team {
 func Barrier() Collective { return Collective{coll.Call{Kind: coll.Barrier}} }
 
 // Broadcast copies root's buf into that of every other rank.
-func Broadcast[T any](buf []T, root int) Collective {
-	return describe(coll.Broadcast, buf, buf, root)
+func Broadcast[T any](buf []T, root int) (c Collective) {
+	c.describe(coll.Broadcast, plainSize[T](), coll.Bytes(buf), coll.Bytes(buf))
+	c.call.Root = root
+	return c
 }
 
 // Reduce combines the src of all ranks, element by element, into root's dst.
 // Other ranks' dst is ignored.
-func Reduce[T any](dst, src []T, op Op[T], root int) Collective {
-	c := describe(coll.Reduce, dst, src, root)
-	c.call.Op = op.op
+func Reduce[T any](dst, src []T, op Op[T], root int) (c Collective) {
+	c.describe(coll.Reduce, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.call.Op, c.call.Root = op.op, root
 	return c
 }
 
 // Allreduce is [Reduce] into every rank's dst. All get the same bits.
-func Allreduce[T any](dst, src []T, op Op[T]) Collective {
-	c := describe(coll.Allreduce, dst, src, 0)
+func Allreduce[T any](dst, src []T, op Op[T]) (c Collective) {
+	c.describe(coll.Allreduce, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.Op = op.op
 	return c
 }
@@ -92,31 +94,39 @@ func ReduceScatter[T any](dst, src []T, op Op[T]) Collective {
 
 // ReduceScatterv is [ReduceScatter] with blocks of the given counts, which are
 // the same on all ranks.
-func ReduceScatterv[T any](dst, src []T, counts []int, op Op[T]) Collective {
-	c := describe(coll.ReduceScatter, dst, src, 0)
+func ReduceScatterv[T any](dst, src []T, counts []int, op Op[T]) (c Collective) {
+	c.describe(coll.ReduceScatter, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.Op, c.call.SrcCounts = op.op, counts
 	return c
 }
 
 // Gather puts the src of rank i, all equally long, in the ith block of root's
 // dst. Other ranks' dst is ignored.
-func Gather[T any](dst, src []T, root int) Collective { return describe(coll.Gather, dst, src, root) }
+func Gather[T any](dst, src []T, root int) (c Collective) {
+	c.describe(coll.Gather, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.call.Root = root
+	return c
+}
 
 // Gatherv is [Gather] with blocks of the given counts, which only root needs.
-func Gatherv[T any](dst []T, counts []int, src []T, root int) Collective {
-	c := describe(coll.Gatherv, dst, src, root)
-	c.call.DstCounts = counts
+func Gatherv[T any](dst []T, counts []int, src []T, root int) (c Collective) {
+	c.describe(coll.Gatherv, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.call.DstCounts, c.call.Root = counts, root
 	return c
 }
 
 // Scatter cuts root's src into equal blocks, and puts the ith in the dst of
 // rank i. Other ranks' src is ignored.
-func Scatter[T any](dst, src []T, root int) Collective { return describe(coll.Scatter, dst, src, root) }
+func Scatter[T any](dst, src []T, root int) (c Collective) {
+	c.describe(coll.Scatter, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.call.Root = root
+	return c
+}
 
 // Scatterv is [Scatter] with blocks of the given counts, which only root needs.
-func Scatterv[T any](dst, src []T, counts []int, root int) Collective {
-	c := describe(coll.Scatterv, dst, src, root)
-	c.call.SrcCounts = counts
+func Scatterv[T any](dst, src []T, counts []int, root int) (c Collective) {
+	c.describe(coll.Scatterv, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.call.SrcCounts, c.call.Root = counts, root
 	return c
 }
 
@@ -125,24 +135,28 @@ func Allgather[T any](dst, src []T) Collective { return Allgatherv(dst, nil, src
 
 // Allgatherv is [Allgather] with blocks of the given counts, which are the same
 // on all ranks.
-func Allgatherv[T any](dst []T, counts []int, src []T) Collective {
-	c := describe(coll.Allgather, dst, src, 0)
+func Allgatherv[T any](dst []T, counts []int, src []T) (c Collective) {
+	c.describe(coll.Allgather, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.DstCounts = counts
 	return c
 }
 
 // Alltoall cuts src and dst into equal blocks, and puts block j of the src of
 // rank i in block i of the dst of rank j.
-func Alltoall[T any](dst, src []T) Collective { return describe(coll.Alltoall, dst, src, 0) }
+func Alltoall[T any](dst, src []T) (c Collective) {
+	c.describe(coll.Alltoall, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	return c
+}
 
 // Alltoallv is [Alltoall] with blocks of the given counts: srcCounts[j] on rank
 // i equals dstCounts[i] on rank j.
-func Alltoallv[T any](dst []T, dstCounts []int, src []T, srcCounts []int) Collective {
-	c := describe(coll.Alltoallv, dst, src, 0)
+func Alltoallv[T any](dst []T, dstCounts []int, src []T, srcCounts []int) (c Collective) {
+	c.describe(coll.Alltoallv, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.DstCounts, c.call.SrcCounts = dstCounts, srcCounts
 	return c
 }
 
-func describe[T any](kind coll.Kind, dst, src []T, root int) Collective {
-	return Collective{coll.Call{Kind: kind, Root: root, Elem: plainSize[T](), Dst: Bytes(dst), Src: Bytes(src)}}
+// describe fills c in place, since copies of it show in a small collective's time.
+func (c *Collective) describe(kind coll.Kind, elem int, dst, src []byte) {
+	c.call.Kind, c.call.Elem, c.call.Dst, c.call.Src = kind, elem, dst, src
 }

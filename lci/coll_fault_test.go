@@ -125,7 +125,7 @@ func shrinkUntilWhole(ctx context.Context, team *lci.Team) ([]int, error) {
 		if err != nil {
 			return nil, err
 		}
-		_ = team.Free() // the world refuses
+		_ = team.Close() // the world refuses
 		team = next
 		members := make([]int, team.Size())
 		err = team.Do(ctx, lci.Allgather(members, []int{team.WorldRank(team.Rank())}))

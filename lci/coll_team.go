@@ -40,9 +40,9 @@ func (t *Team) Shrink(ctx context.Context) (*Team, error) {
 	return t.derive(t.collectives().Shrink(ctx))
 }
 
-// Free ends this rank's use of a team, on all devices. It is not collective.
+// Close ends this rank's use of a team, on all devices. It is not collective.
 // The team of all ranks ends only with its runtime.
-func (t *Team) Free() error { return t.ep.Group.Free() }
+func (t *Team) Close() error { return t.ep.Group.Free() }
 
 func (t *Team) derive(g *proto.Group, err error) (*Team, error) {
 	if g == nil {

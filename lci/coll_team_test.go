@@ -38,7 +38,7 @@ func TestMakingTeams(t *testing.T) {
 			requireMembers(t, rt, half, want...)
 			dup, err := half.Dup(ctx)
 			require.NoError(t, err)
-			require.NoError(t, half.Free())
+			require.NoError(t, half.Close())
 			require.ErrorIs(t, half.Barrier(ctx), lci.ErrClosed)
 			requireMembers(t, rt, dup, want...)
 		}
@@ -64,7 +64,7 @@ func TestMakingTeams(t *testing.T) {
 		dev, err := rt.NewDevice()
 		require.NoError(t, err)
 		runCollTrials(t, shuffled.On(dev), trials)
-		require.ErrorIs(t, rt.Free(), lci.ErrInvalid)
+		require.ErrorIs(t, rt.Team.Close(), lci.ErrInvalid)
 	})
 }
 

@@ -2,6 +2,11 @@ package coll
 
 import "unsafe"
 
+// Bytes returns the memory of s. The caller has checked T for pointers.
+func Bytes[T any](s []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
+}
+
 // view returns b, which is aligned for T, as a slice of T.
 func view[T any](b []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/max(int(unsafe.Sizeof(*new(T))), 1))
