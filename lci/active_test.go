@@ -32,14 +32,15 @@ func TestActiveMessagesWaitForARouteAndKeepTheirOrder(t *testing.T) {
 		require.NoError(t, rt.Barrier(ctx))
 		queues := [2]*cq.Queue{cq.New(), cq.New()}
 		rt.HandleQueue(0, queues[0])
-		rt.Handle(1, func(m lci.Message) { queues[1].Signal(cq.Status{Rank: m.Rank, Data: m.Data, Packet: m.Keep()}) })
+		rt.HandleFunc(1, func(m lci.Message) { queues[1].Signal(cq.Status{Rank: m.Rank, Data: m.Data, Packet: m.Keep()}) })
 		for _, q := range queues {
 			for i, n := range sizes {
 				st, err := q.Wait(ctx)
 				require.NoError(t, err)
 				require.Equal(t, 1-rt.Rank(), st.Rank)
 				require.True(t, bytes.Equal(pattern(i, n), st.Data), "%d bytes", n)
-				require.Equal(t, n <= pool.MaxSize && i%2 == 1, st.Packet.Release() == nil)
+				require.Equal(t, n <= pool.MaxSize && i%2 == 1, st.Packet != pool.Packet{})
+				require.NoError(t, st.Packet.Release())
 			}
 		}
 		require.NoError(t, rt.Flush(ctx))
@@ -119,13 +120,13 @@ func TestHandlersMayBlock(t *testing.T) {
 	onEachNetwork(t, 2, lci.Config{}, func(t testing.TB, rt *lci.Runtime) {
 		ctx, other := t.Context(), 1-rt.Rank()
 		finished, inner := make(chan string, 1), make(chan struct{})
-		rt.Handle(1, func(lci.Message) {
+		rt.HandleFunc(1, func(lci.Message) {
 			<-inner
 			st, err := rt.Recv(ctx, other, 9, nil, lci.Grow())
 			assert.NoError(t, err)
 			finished <- string(st.Data[:4])
 		})
-		rt.Handle(2, func(lci.Message) {
+		rt.HandleFunc(2, func(lci.Message) {
 			close(inner)
 			assert.NoError(t, rt.Send(ctx, other, 9, append([]byte("done"), make([]byte, 1<<18)...)))
 		})
@@ -144,12 +145,12 @@ func TestHandlersMayBlock(t *testing.T) {
 func TestHandlerOfADeviceTakesPrecedence(t *testing.T) {
 	onEachNetwork(t, 1, lci.Config{}, func(t testing.TB, rt *lci.Runtime) {
 		var general, special atomic.Int32
-		rt.Handle(1, func(m lci.Message) { general.Add(1 << m.Device) })
+		rt.HandleFunc(1, func(m lci.Message) { general.Add(1 << m.Device) })
 		for range 2 {
 			_, err := rt.NewDevice()
 			require.NoError(t, err)
 		}
-		rt.Device(2).Handle(1, func(m lci.Message) { special.Add(1 << m.Device) })
+		rt.Device(2).HandleFunc(1, func(m lci.Message) { special.Add(1 << m.Device) })
 		for i := range 3 {
 			must(t)(rt.Device(i).PutMD(0, 1, nil, nil))
 			require.NoError(t, rt.Device(i).ProgressUntil(t.Context(), func() bool { return (general.Load()|special.Load())>>i != 0 }))

@@ -1,8 +1,6 @@
 package lci
 
 import (
-	"context"
-
 	"github.com/golci/golci/lci/internal/proto"
 )
 
@@ -52,17 +50,6 @@ func (rt *Runtime) Device(index int) *Device {
 // Index returns the device's number: 0 for the runtime's own, then 1, 2 and so
 // on in order of creation.
 func (d *Device) Index() int { return d.ep.Device.Index() }
-
-// Progress advances the device once, runs the handlers that are due, and
-// reports whether it did anything. Only manual progress needs it.
-func (d *Device) Progress() bool { return d.ep.Device.Progress() }
-
-// ProgressUntil drives the device until done reports true, ctx ends or the
-// device is closed. It sleeps while the device is idle. It asks done after
-// each of the device's completions and handlers, and otherwise every 10 ms.
-func (d *Device) ProgressUntil(ctx context.Context, done func() bool) error {
-	return d.ep.Device.ProgressUntil(ctx, done)
-}
 
 // Close closes the device as [Runtime.Close] does. Device 0 closes only with
 // its runtime.

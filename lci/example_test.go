@@ -98,7 +98,7 @@ func ExampleTeam_PutB() {
 
 	const tag = 1
 	texts := make(chan string, 1)
-	rt.Handle(tag, func(m lci.Message) { texts <- string(m.Data) })
+	rt.HandleFunc(tag, func(m lci.Message) { texts <- string(m.Data) })
 
 	packet, err := rt.Packet(5)
 	if err != nil {
@@ -146,7 +146,7 @@ func ExampleTeam_Put() {
 
 	const tag = 1
 	memory, arrived := []byte("........"), make(chan string, 1)
-	rt.Handle(tag, func(m lci.Message) { arrived <- fmt.Sprintf("%s: %s", m.Data, memory) })
+	rt.HandleFunc(tag, func(m lci.Message) { arrived <- fmt.Sprintf("%s: %s", m.Data, memory) })
 	region, err := rt.Register(memory)
 	if err != nil {
 		panic(err)
@@ -253,7 +253,7 @@ func ExampleRuntime_NewExclusiveDevice() {
 		panic(err)
 	}
 	handled := 0
-	dev.Handle(0, func(lci.Message) { handled++ })
+	dev.HandleFunc(0, func(lci.Message) { handled++ })
 	for range 100 {
 		if _, err := dev.PutMD(dev.Rank(), 0, []byte("task"), nil, lci.Queued()); err != nil {
 			panic(err)

@@ -80,6 +80,13 @@ func (t *Team) PutB(dst int, tag uint64, packet pool.Packet, c cq.Completion, op
 	return t.ep.PutB(dst, tag, packet, c, opts)
 }
 
+// PutCopy is [Team.PutB] of a copy of data, at most [pool.MaxSize] bytes, with no
+// completion object: data is free on return, whatever the result. Its options
+// are [Queued] and [Blocking].
+func (t *Team) PutCopy(dst int, tag uint64, data []byte, opts ...Option) (Result, error) {
+	return t.ep.PutCopy(dst, tag, data, opts)
+}
+
 // PutMD sends data of any size as an active message, into memory that dst
 // allocates for it and then owns. If dst refuses the size, the operation fails
 // with [ErrRefused].

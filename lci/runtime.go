@@ -64,7 +64,7 @@ func (rt *Runtime) Close() error {
 	return err
 }
 
-// Progress calls [Device.Progress] on each goroutine-safe device.
+// Progress calls [Team.Progress] on each goroutine-safe device.
 func (rt *Runtime) Progress() bool { return rt.rt.Progress() }
 
 // SetManualProgress switches background progress off or on again. While it is
@@ -73,8 +73,9 @@ func (rt *Runtime) SetManualProgress(manual bool) { rt.rt.SetManual(manual) }
 
 // OnFailure has fn called once, on a goroutine of its own, for each rank that
 // is or has been found dead. A rank's death is noticed if any operation has
-// named it, or it has contacted this rank.
-func (rt *Runtime) OnFailure(fn func(*PeerError)) { rt.rt.OnFailure(fn) }
+// named it, or it has contacted this rank. A rank that closes is not dead.
+// After stop, fn is not called for deaths that are found later.
+func (rt *Runtime) OnFailure(fn func(*PeerError)) (stop func()) { return rt.rt.OnFailure(fn) }
 
 // Abort ends the whole job with an exit status. It does not return.
 func (rt *Runtime) Abort(status int, reason string) {

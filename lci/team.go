@@ -1,6 +1,7 @@
 package lci
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/golci/golci/cq"
@@ -35,20 +36,31 @@ func (t *Team) WorldRank(rank int) int { return t.ep.Group.World(rank) }
 // On returns the same team on another device of its runtime.
 func (t *Team) On(d *Device) *Team { return &Team{ep: t.ep.On(d.ep.Device)} }
 
+// Progress advances the team's device once, runs the handlers that are due, and
+// reports whether it did anything. Only manual progress needs it.
+func (t *Team) Progress() bool { return t.ep.Device.Progress() }
+
+// ProgressUntil drives the team's device until done reports true, ctx ends or
+// the device is closed. It sleeps while the device is idle. It asks done after
+// each of the device's completions and handlers, and otherwise every 10 ms.
+func (t *Team) ProgressUntil(ctx context.Context, done func() bool) error {
+	return t.ep.Device.ProgressUntil(ctx, done)
+}
+
 // Message is an active message, as a handler sees it.
 type Message = handlers.Message
 
-// Handle makes fn the handler of the team's active messages with tag, and nil
+// HandleFunc makes fn the handler of the team's active messages with tag, and nil
 // removes it. These tags are apart from those of sends. A message whose tag has
 // neither handler nor queue waits for one.
 //
-// Called on device 0, as with Runtime.Handle, it serves all devices. Called on
+// Called on device 0, as with Runtime.HandleFunc, it serves all devices. Called on
 // another, it serves that one and takes precedence there.
 //
 // A handler may run on any goroutine that is waiting in the library, so it must
 // not need a lock that is held across such a wait.
-func (t *Team) Handle(tag uint64, fn handlers.Func) { t.ep.Route(tag, handlers.Route{Func: fn}) }
+func (t *Team) HandleFunc(tag uint64, fn handlers.Func) { t.ep.Route(tag, handlers.Route{Func: fn}) }
 
-// HandleQueue is [Team.Handle] with a queue in place of a function. Whoever
+// HandleQueue is [Team.HandleFunc] with a queue in place of a function. Whoever
 // pops a status owns its data, and releases its packet.
 func (t *Team) HandleQueue(tag uint64, q *cq.Queue) { t.ep.Route(tag, handlers.Route{Queue: q}) }

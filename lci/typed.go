@@ -29,6 +29,19 @@ func Slice[T any](b []byte) ([]T, error) {
 	return unsafe.Slice((*T)(p), len(b)/size), nil
 }
 
+// BytesOf is [Bytes] for the one value that p points to.
+func BytesOf[T any](p *T) []byte { return Bytes(unsafe.Slice(p, 1)) }
+
+// Value returns a copy of the T in b, which need not be aligned: the inverse of
+// [BytesOf]. It fails unless b is exactly as long as a T.
+func Value[T any](b []byte) (v T, err error) {
+	if len(b) != plainSize[T]() {
+		return v, fmt.Errorf("%w: %d bytes are not one %v, which takes %d", ErrInvalid, len(b), reflect.TypeFor[T](), plainSize[T]())
+	}
+	copy(BytesOf(&v), b)
+	return v, nil
+}
+
 // plainTypes holds the composite types that were found free of pointers.
 var plainTypes sync.Map
 

@@ -21,7 +21,7 @@ const (
 )
 
 // ErrNotOwned is the error for using a packet that was released, posted or
-// moved, or the zero Packet.
+// moved.
 var ErrNotOwned = errors.New("pool: packet is not owned: it was already released or handed on")
 
 // A Pool hands out packets, and grows and shrinks with demand. The zero Pool
@@ -125,7 +125,11 @@ func (k Packet) Move() Packet {
 }
 
 // Release returns the packet to its pool. Any goroutine may call it.
+// Releasing the zero Packet does nothing.
 func (k Packet) Release() error {
+	if k.b == nil {
+		return nil
+	}
 	b := k.Move().b
 	if b == nil {
 		return ErrNotOwned

@@ -38,7 +38,7 @@ func TestStalePacketCannotTouchItsSuccessor(t *testing.T) {
 	require.ErrorIs(t, old.Resize(1), pool.ErrNotOwned)
 	require.Nil(t, old.Bytes())
 	require.Zero(t, old.Move())
-	require.ErrorIs(t, pool.Packet{}.Release(), pool.ErrNotOwned)
+	require.NoError(t, pool.Packet{}.Release())
 
 	moved := fresh.Move()
 	require.Nil(t, fresh.Bytes())

@@ -29,7 +29,7 @@ func (b *bench) route(links []*link, set func(*link)) {
 	for _, l := range links {
 		set(l)
 		b.afterTrial(func() error {
-			l.dev.Handle(l.tag, nil)
+			l.dev.HandleFunc(l.tag, nil)
 			return nil
 		})
 	}
@@ -63,7 +63,7 @@ func (b *bench) handlerReceiver(links []*link) receiver {
 	}
 	in := b.inbox(links)
 	b.route(links, func(l *link) {
-		l.dev.Handle(l.tag, func(m lci.Message) {
+		l.dev.HandleFunc(l.tag, func(m lci.Message) {
 			if last, err := in.take(m.Kind, m.Rank, m.Tag, m.Data); last || err != nil {
 				windows.add(err)
 			}

@@ -74,7 +74,7 @@ func solve(ctx context.Context, rt *lci.Runtime, order []int, n, steps int) ([]f
 	if err != nil {
 		return nil, 0, err
 	}
-	defer team.Free() //nolint:errcheck // it is freed once
+	defer team.Close()
 	s, err := newStrip(ctx, rt, team, n)
 	if err != nil {
 		return nil, 0, err

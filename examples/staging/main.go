@@ -57,11 +57,9 @@ func (s *stream) run(ctx context.Context, root string) (err error) {
 	if s.both, err = (lci.Config{Root: root, Rank: rank, Size: s.writers + s.readers}).Open(ctx); err != nil {
 		return err
 	}
-	shapes := []shape{s.shape}
-	if err := s.both.Do(ctx, lci.Broadcast(shapes, 0)); err != nil {
+	if err := s.both.Do(ctx, lci.Broadcast(lci.BytesOf(&s.shape), 0)); err != nil {
 		return err
 	}
-	s.shape = shapes[0]
 	if err := role(ctx); err != nil {
 		return err
 	}

@@ -49,12 +49,12 @@ func (s *stream) pull(ctx context.Context, own span, cells []float64) error {
 		if part.len() == 0 {
 			continue
 		}
-		var a [1]announcement
-		if _, err := s.both.Recv(ctx, w, tagAnnounce, lci.Bytes(a[:])); err != nil {
+		var a announcement
+		if _, err := s.both.Recv(ctx, w, tagAnnounce, lci.BytesOf(&a)); err != nil {
 			return err
 		}
-		_, err := s.both.Get(a[0].Region, a[0].Offset+(part.lo-theirs.lo)*cellSize, lci.Bytes(cells[part.lo-own.lo:part.hi-own.lo]),
-			&done, lci.Notify(uint64(a[0].Slot), nil), lci.Queued(), lci.AlwaysSignal())
+		_, err := s.both.Get(a.Region, a.Offset+(part.lo-theirs.lo)*cellSize, lci.Bytes(cells[part.lo-own.lo:part.hi-own.lo]),
+			&done, lci.Notify(uint64(a.Slot), nil), lci.Queued(), lci.AlwaysSignal())
 		if err != nil {
 			return err
 		}

@@ -53,9 +53,9 @@ func (s *stream) write(ctx context.Context) error {
 			continue
 		}
 		advance(cells(step), cells(step-1), cells(step-2))
-		a := []announcement{{region.Handle(), slot * own.len() * cellSize, slot}}
+		a := announcement{region.Handle(), slot * own.len() * cellSize, slot}
 		for _, r := range readers {
-			if err := s.both.Send(ctx, r, tagAnnounce, lci.Bytes(a)); err != nil {
+			if err := s.both.Send(ctx, r, tagAnnounce, lci.BytesOf(&a)); err != nil {
 				return err
 			}
 		}

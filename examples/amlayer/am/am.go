@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
 )
 
@@ -22,7 +21,7 @@ type Layer struct {
 	tags          atomic.Uint64
 	sent, handled atomic.Uint64
 	lastCall      atomic.Uint64
-	calls         sync.Map // number to *cq.Sync
+	calls         sync.Map // number to the channel for its reply
 }
 
 // New is a collective that starts a layer, with tags of its own.
@@ -33,14 +32,14 @@ func New(ctx context.Context, rt *lci.Runtime) (*Layer, error) {
 	}
 	l := &Layer{team: team}
 	l.ctx, l.fail = context.WithCancelCause(ctx)
-	rt.OnFailure(func(err *lci.PeerError) { l.fail(err) })
+	context.AfterFunc(l.ctx, rt.OnFailure(func(err *lci.PeerError) { l.fail(err) }))
 	return l, nil
 }
 
 // Close ends the layer. Call Quiesce first, so that no rank still needs it.
 func (l *Layer) Close() error {
 	l.fail(lci.ErrClosed)
-	return l.team.Free()
+	return l.team.Close()
 }
 
 // Quiesce is a collective that waits until no message is on its way or being
@@ -92,11 +91,11 @@ func Define[Request, Reply any](l *Layer, fn func(src int, r Request) (Reply, er
 		if err != nil || request.Call == 0 {
 			return err
 		}
-		return send(l, src, tag+1, envelope[Reply]{request.Call, reply}, nil, lci.Queued())
+		return send(l, src, tag+1, envelope[Reply]{request.Call, reply}, lci.Queued())
 	})
 	handle(l, tag+1, func(_ int, reply envelope[Reply]) error {
 		if caller, ok := l.calls.Load(reply.Call); ok {
-			caller.(*cq.Sync).Signal(cq.Status{Value: reply.Body})
+			caller.(chan Reply) <- reply.Body
 		}
 		return nil
 	})
@@ -106,51 +105,39 @@ func Define[Request, Reply any](l *Layer, fn func(src int, r Request) (Reply, er
 // Send invokes the method on dst, and discards the reply. It waits while dst is
 // far behind, except in a handler.
 func (m Method[Request, Reply]) Send(dst int, r Request) error {
-	return send(m.layer, dst, m.tag, envelope[Request]{Body: r}, nil, lci.Blocking(m.layer.ctx))
+	return send(m.layer, dst, m.tag, envelope[Request]{Body: r}, lci.Blocking(m.layer.ctx))
 }
 
 // Call invokes the method on dst, and waits for the reply.
 func (m Method[Request, Reply]) Call(dst int, r Request) (reply Reply, err error) {
 	l := m.layer
-	// With the request's own completion in it, waiting for done drives the device.
-	call, done := l.lastCall.Add(1), cq.NewSync(2)
-	l.calls.Store(call, done)
+	call, replied := l.lastCall.Add(1), make(chan Reply, 1)
+	l.calls.Store(call, replied)
 	defer l.calls.Delete(call)
-	if err := send(l, dst, m.tag, envelope[Request]{call, r}, done, lci.Queued()); err != nil {
+	if err := send(l, dst, m.tag, envelope[Request]{call, r}, lci.Blocking(l.ctx)); err != nil {
 		return reply, err
 	}
-	statuses, err := done.Wait(l.ctx, nil)
-	for _, s := range statuses {
-		if s.Kind == cq.PutB {
-			_ = s.Packet.Release()
-		} else {
-			reply = s.Value.(Reply)
-		}
+	if err := l.team.ProgressUntil(l.ctx, func() bool { return len(replied) > 0 }); err != nil {
+		return reply, l.cause(err)
 	}
-	return reply, l.cause(err)
+	return <-replied, nil
 }
 
-func send[T any](l *Layer, dst int, tag uint64, e envelope[T], c cq.Completion, how lci.Option) error {
-	data := lci.Bytes([]envelope[T]{e})
-	packet, err := l.team.Packet(len(data))
-	if err != nil {
-		return err
-	}
-	copy(packet.Bytes(), data)
+func send[T any](l *Layer, dst int, tag uint64, e envelope[T], how lci.Option) error {
 	l.sent.Add(1) // before it can be handled
-	if _, err = l.team.PutB(dst, tag, packet, c, how); err != nil {
+	_, err := l.team.PutCopy(dst, tag, lci.BytesOf(&e), how)
+	if err != nil {
 		l.handled.Add(1)
-		_ = packet.Release()
 	}
 	return l.cause(err)
 }
 
 func handle[T any](l *Layer, tag uint64, fn func(src int, e envelope[T]) error) {
-	l.team.Handle(tag, func(m lci.Message) {
+	l.team.HandleFunc(tag, func(m lci.Message) {
 		defer l.handled.Add(1) // after all that fn sends
-		e, err := lci.Slice[envelope[T]](m.Data)
+		e, err := lci.Value[envelope[T]](m.Data)
 		if err == nil {
-			err = fn(m.Rank, e[0])
+			err = fn(m.Rank, e)
 		}
 		if err != nil {
 			l.fail(fmt.Errorf("am: a message from rank %d: %w", m.Rank, err))

@@ -9,7 +9,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/golci/golci/cq"
@@ -25,6 +24,7 @@ type Engine struct {
 	rt        *lci.Runtime
 	team      *lci.Team
 	callbacks map[uint64]Callback
+	unwatch   func()
 	// events holds arrivals and local completions. The Value of a completion
 	// is its callback.
 	events cq.Queue
@@ -37,12 +37,15 @@ func New(ctx context.Context, rt *lci.Runtime) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{rt: rt, team: team, callbacks: map[uint64]Callback{}}
-	rt.OnFailure(func(err *lci.PeerError) { e.events.Signal(cq.Status{Err: err}) })
+	e.unwatch = rt.OnFailure(func(err *lci.PeerError) { e.events.Signal(cq.Status{Err: err}) })
 	return e, nil
 }
 
 // Close ends the engine. Call Sync first, so that no rank still needs it.
-func (e *Engine) Close() error { return e.team.Free() }
+func (e *Engine) Close() error {
+	e.unwatch()
+	return e.team.Close()
+}
 
 // Rank returns this process's rank.
 func (e *Engine) Rank() int { return e.team.Rank() }
@@ -58,22 +61,15 @@ func (e *Engine) Register(tag uint64, fn Callback) {
 
 // Unregister removes the callback of tag, once it has had all its messages.
 func (e *Engine) Unregister(tag uint64) {
-	e.team.Handle(tag, nil)
+	e.team.HandleFunc(tag, nil)
 	delete(e.callbacks, tag)
 }
 
 // Send sends an active message that fits in a packet. It never blocks, and msg
 // is free on return.
 func (e *Engine) Send(dst int, tag uint64, msg []byte) error {
-	packet, err := e.team.Packet(len(msg))
-	if err != nil {
-		return err
-	}
-	copy(packet.Bytes(), msg)
-	if _, err := e.team.PutB(dst, tag, packet, &e.events, lci.Queued()); err != nil {
-		return errors.Join(err, packet.Release())
-	}
-	return nil
+	_, err := e.team.PutCopy(dst, tag, msg, lci.Queued())
+	return err
 }
 
 // Expose opens buf to puts and gets, until the region is deregistered. Its
@@ -116,7 +112,7 @@ func (e *Engine) Submit(fn func() error) { e.events.Signal(cq.Status{Value: fn})
 // Progress runs the callbacks that are due, without waiting, and returns how
 // many events there were.
 func (e *Engine) Progress() (n int, err error) {
-	e.rt.Progress()
+	e.team.Progress()
 	for due := e.events.Len(); n < due && err == nil; n++ {
 		event, _ := e.events.Pop()
 		err = e.dispatch(event)
@@ -152,7 +148,7 @@ func (e *Engine) Sync(ctx context.Context) error {
 }
 
 func (e *Engine) dispatch(event cq.Status) error {
-	defer event.Packet.Release() //nolint:errcheck // some events have none
+	defer event.Packet.Release() //nolint:errcheck // it is ours
 	if event.Err != nil {
 		return event.Err
 	}

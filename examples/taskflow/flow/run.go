@@ -62,15 +62,14 @@ func (g *Graph) Run(ctx context.Context, workers int) (err error) {
 
 func (g *Graph) onNote(tag uint64, fn func(*node, lci.Handle) error) {
 	g.engine.Register(tag, func(src int, msg []byte) error {
-		notes, err := lci.Slice[note](msg)
+		m, err := lci.Value[note](msg)
 		if err != nil {
 			return err
 		}
-		id := notes[0].Move
-		if id >= len(g.moves) || g.moves[id] == nil {
+		if m.Move >= len(g.moves) || g.moves[m.Move] == nil {
 			return fmt.Errorf("flow: rank %d runs a different graph", src)
 		}
-		return fn(g.moves[id], notes[0].Source)
+		return fn(g.moves[m.Move], m.Source)
 	})
 }
 
@@ -117,7 +116,7 @@ func (g *Graph) offer(id int, b *Block, dst int) (err error) {
 		}
 		g.regions = append(g.regions, b.region)
 	}
-	return g.engine.Send(dst, tagOffer, lci.Bytes([]note{{id, b.region.Handle()}}))
+	return g.engine.Send(dst, tagOffer, lci.BytesOf(&note{id, b.region.Handle()}))
 }
 
 func (g *Graph) pull(id int, into []float64) error {
@@ -125,6 +124,6 @@ func (g *Graph) pull(id int, into []float64) error {
 	return g.engine.Get(engine.Transfer{
 		Local: lci.Bytes(into), Remote: n.source,
 		Done: func() error { return g.end(n) },
-		Tag:  tagPulled, Note: lci.Bytes([]note{{Move: id}}),
+		Tag:  tagPulled, Note: lci.BytesOf(&note{Move: id}),
 	})
 }

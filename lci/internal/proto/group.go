@@ -42,7 +42,7 @@ func (rt *Runtime) NewGroup() (*Group, error) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	if len(rt.groups) > maxGroup {
-		return nil, fmt.Errorf("lci: the limit of %d teams is reached: free some", maxGroup)
+		return nil, fmt.Errorf("lci: the limit of %d teams is reached: close some", maxGroup)
 	}
 	for rt.groups[rt.lastGroup] != nil {
 		rt.lastGroup = rt.lastGroup%maxGroup + 1
@@ -77,7 +77,7 @@ func (g *Group) Define(world []int32, ids []uint32) {
 // world group cannot be freed.
 func (g *Group) Free() error {
 	if g.id == 0 {
-		return invalid("the world team cannot be freed")
+		return invalid("the team of all ranks closes only with its runtime")
 	}
 	if g.freed.Swap(true) {
 		return errTeamFreed

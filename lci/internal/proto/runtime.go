@@ -42,7 +42,7 @@ type Runtime struct {
 	groups    map[uint32]*Group
 	lastGroup uint32
 	failed    map[int]*PeerError
-	onFailure []func(*PeerError)
+	onFailure []*func(*PeerError)
 }
 
 // Open starts a runtime, with device 0, on a network that it then owns.
@@ -108,13 +108,18 @@ func (rt *Runtime) SetManual(manual bool) {
 	}
 }
 
-// OnFailure has fn called for each rank that has failed or will.
-func (rt *Runtime) OnFailure(fn func(*PeerError)) {
+// OnFailure has fn called for each rank that has failed or will, until stop.
+func (rt *Runtime) OnFailure(fn func(*PeerError)) (stop func()) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	rt.onFailure = append(rt.onFailure, fn)
+	rt.onFailure = append(rt.onFailure, &fn)
 	for _, rank := range slices.Sorted(maps.Keys(rt.failed)) {
 		go fn(rt.failed[rank])
+	}
+	return func() {
+		rt.mu.Lock()
+		defer rt.mu.Unlock()
+		rt.onFailure = slices.DeleteFunc(rt.onFailure, func(f *func(*PeerError)) bool { return f == &fn })
 	}
 }
 
@@ -127,7 +132,7 @@ func (rt *Runtime) fail(err *PeerError) {
 	}
 	rt.failed[err.Rank] = err
 	for _, fn := range rt.onFailure {
-		go fn(err)
+		go (*fn)(err)
 	}
 }
 

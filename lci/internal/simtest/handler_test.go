@@ -37,15 +37,15 @@ func allocate(_ int, _ uint64, size int) ([]byte, error) {
 
 func (r *rank) installHandlers() {
 	for _, tag := range []uint64{tagPlain, tagRequest, tagReply} {
-		r.rt.Handle(tag, r.handle)
+		r.rt.HandleFunc(tag, r.handle)
 	}
-	r.rt.Handle(tagNotice, r.handleNotice)
+	r.rt.HandleFunc(tagNotice, r.handleNotice)
 }
 
 func (r *rank) installLateHandler() {
 	if !r.lateHandler {
 		r.lateHandler = true
-		r.call(func() { r.rt.Handle(tagLate, r.handle) })
+		r.call(func() { r.rt.HandleFunc(tagLate, r.handle) })
 	}
 }
 
@@ -120,7 +120,7 @@ func (r *rank) popIncoming() {
 				break
 			}
 			r.arrive(s.Rank, device, s.Tag, s.Data, s.Parts)
-			if s.Kind == cq.IncomingB && s.Packet.Release() != nil {
+			if s.Kind == cq.IncomingB && (s.Packet.Bytes() == nil || s.Packet.Release() != nil) {
 				r.failf("rank %d: a queued message came without its packet", r.id)
 			}
 		}

@@ -46,7 +46,7 @@ func (r *rank) packetFor(o *op) pool.Packet {
 		if s.Value == nil {
 			return // there was no signal
 		}
-		if !bytes.Equal(s.Packet.Bytes(), contents(o.id, o.size)) || s.Packet.Release() != nil {
+		if s.Packet == (pool.Packet{}) || !bytes.Equal(s.Packet.Bytes(), contents(o.id, o.size)) || s.Packet.Release() != nil {
 			r.failf("%v: its status did not hand back the packet", o)
 		}
 	}
