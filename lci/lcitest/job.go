@@ -2,6 +2,7 @@ package lcitest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -123,8 +124,9 @@ func (r *rank) run() {
 	if r.stopOthersIfFailed(); r.Failed() && j.broken != nil {
 		j.broken(rt)
 	}
-	// After a failure or a death, messages are bound to be dropped.
-	if err := closeRuntime(); err != nil && j.ctx.Err() == nil && len(j.options.Dying) == 0 {
+	// After a failure or a death, messages are bound to be dropped. The body may
+	// have closed the runtime itself.
+	if err := closeRuntime(); err != nil && !errors.Is(err, lci.ErrClosed) && j.ctx.Err() == nil && len(j.options.Dying) == 0 {
 		r.Error("closing:", err)
 	}
 }
