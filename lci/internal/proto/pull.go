@@ -79,7 +79,11 @@ func (d *Device) pulledAll(o *op) {
 // whether all are started.
 func (d *Device) advance(o *op) bool {
 	p := o.peer
-	if o.source.Chunk > 0 && o.memory == nil && (p.caps.Bulk == server.NoBulk || !d.register(o, server.LocalWrite)) {
+	needs := server.RMA
+	if o.move == server.Receive {
+		needs = server.Tokens
+	}
+	if o.source.Chunk > 0 && o.memory == nil && (p.caps.Bulk != needs || !d.register(o, server.LocalWrite)) {
 		o.source.Chunk = 0
 	}
 	if o.source.Chunk == 0 {
