@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -28,12 +29,15 @@ func (s *script) bytes(n int) []byte {
 
 func (s *script) below(n int) int { return int(s.bytes(1)[0]) % n }
 
+// strays reports, now and then, that something is to be wrong.
+func (s *script) strays() bool { return s.below(256) >= 251 }
+
 // number is mostly one of likely, and otherwise an extreme or any at all.
 func (s *script) number(likely ...uint64) uint64 {
-	switch choice := s.below(16); {
-	case choice < 14 && len(likely) > 0:
+	switch {
+	case !s.strays():
 		return likely[s.below(len(likely))]
-	case choice < 15:
+	case s.below(4) > 0:
 		return []uint64{0, 1, 1 << 31, 1 << 32, 1 << 40, math.MaxInt64, 1 << 63, math.MaxUint64}[s.below(8)]
 	}
 	return binary.LittleEndian.Uint64(s.bytes(8))
@@ -66,8 +70,8 @@ type fuzzed struct {
 // conversation. The rank must not panic, allocate without bound or hang, and
 // each of its operations must end once.
 func FuzzFrames(f *testing.F) {
-	for seed := range repeats(2000) {
-		f.Add(pattern(seed, 400))
+	for seed := range repeats(1000) {
+		f.Add(pattern(seed, 600))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		defer time.AfterFunc(patience, func() { panic("the rank hangs\n" + stacks()) }).Stop()
@@ -149,7 +153,7 @@ func (z *fuzzed) post() {
 // frame makes the peer's next frame.
 func (z *fuzzed) frame() server.Frame {
 	frame := func(kind wire.Kind, arg, tag uint64, body []byte) server.Frame {
-		if z.below(32) == 1 && len(body) > 0 {
+		if z.strays() && len(body) > 0 {
 			body[z.below(len(body))] ^= z.bytes(1)[0]
 		}
 		return server.Frame{Peer: 1, Head: wire.Head(kind, uint32(arg)), Tag: tag, Body: body}
@@ -165,33 +169,54 @@ func (z *fuzzed) frame() server.Frame {
 		return frame(wire.Cancel, 0, z.number(0, 1, 2, 3), nil)
 	case choice < 16:
 		return frame(wire.Credit, z.number(0, 1), z.size(), nil)
-	case choice < 17:
+	case z.strays():
 		return frame(wire.Kind(z.below(int(wire.Bye)+2)), space, tag, z.body())
 	case len(z.peer.pulls) > 0 && choice < 22:
-		pull := z.peer.pulls[z.below(len(z.peer.pulls))]
+		pull := z.peer.pulls[0]
+		if !z.strays() {
+			z.peer.pulls[0].Len -= min(pull.Len, puppetFrame)
+		}
+		if z.peer.pulls[0].Len == 0 || pull.Token {
+			z.peer.pulls = z.peer.pulls[1:]
+		}
+		if pull.Token && !z.strays() {
+			return frame(wire.Credit, 0, 0, nil)
+		}
 		return frame(wire.Data, 0, z.number(pull.Sink), make([]byte, min(z.number(pull.Len), puppetFrame)))
 	case len(z.peer.offers) == 0:
 		return frame(wire.Send, space, tag, nil)
 	}
-	// The rest answer an offer, mostly a recent one, in a way that suits its kind.
-	asked := z.peer.offers[max(len(z.peer.offers)-1-z.below(3), 0)]
+	return frame(z.answer())
+}
+
+// answer answers an open offer of the rank's, in a way that suits its kind.
+func (z *fuzzed) answer() (kind wire.Kind, arg, tag uint64, body []byte) {
+	i := z.below(len(z.peer.offers))
+	asked := z.peer.offers[i]
 	id, size := z.number(asked.ID), z.number(uint64(asked.Size))
 	wantsData := asked.Kind == wire.Get || asked.Kind == wire.Fetch
-	switch choice := z.below(8); {
-	case choice < 3 && wantsData:
-		table := wire.AppendSizes(nil, [][]byte{z.body()})
-		return frame(wire.Reply, 0, id, append(table, make([]byte, puppetFrame)...)[:min(size, puppetFrame)])
-	case choice < 6 && wantsData:
-		offer := z.offer()
-		offer.Kind, offer.Size = wire.Reply, int(size)
-		return frame(wire.Offered, 0, id, offer.Append(nil))
-	case choice < 2 && asked.Kind == wire.Parts:
-		return frame(wire.Offered, 0, id, (&wire.Offer{Kind: wire.Fetch, ID: z.number(0, 1), Arg: z.number(0, 1, 2, 3)}).Append(nil))
-	case choice < 4:
-		pull := wire.Pull{Offset: z.number(0), Len: size, Sink: z.number(0), Token: z.peer.bulk == server.Tokens && z.below(2) == 0}
-		return frame(wire.Pulled, 0, id, pull.Append(nil))
+	choice := z.below(8)
+	switch {
+	case choice < 3 && asked.Kind == wire.Parts:
+		return wire.Offered, 0, id, (&wire.Offer{Kind: wire.Fetch, ID: z.number(0, 1), Arg: z.number(0, 1, 2, 3)}).Append(nil)
+	case choice < 4 && asked.Flags&wire.HasBulk != 0 || z.strays():
+		pull := wire.Pull{Offset: z.number(0), Len: min(size, z.number(32*kib)), Sink: z.number(0), Token: z.peer.bulk == server.Tokens && z.below(2) == 0}
+		return wire.Pulled, 0, id, pull.Append(nil)
 	}
-	return frame(wire.Finish, z.number(0, 0, 0, uint64(z.below(8))), id, z.bytes(8))
+	if !z.strays() {
+		z.peer.offers = slices.Delete(z.peer.offers, i, i+1)
+	}
+	switch {
+	case choice == 7:
+		return wire.Finish, z.number(1, 2, 3, 4, 5, 6, 7), id, z.body()
+	case wantsData == z.strays():
+		return wire.Finish, 0, id, z.bytes(8)
+	case choice < 4 && size <= puppetFrame:
+		return wire.Reply, 0, id, withTable(int(size), int(z.size())-8)
+	}
+	reply := wire.Offer{Kind: wire.Reply, ID: z.number(0, 1), Size: int(size)}
+	z.addBulk(&reply)
+	return wire.Offered, 0, id, reply.Append(nil)
 }
 
 func (z *fuzzed) offer() wire.Offer {
@@ -200,6 +225,10 @@ func (z *fuzzed) offer() wire.Offer {
 	switch o.Kind {
 	case wire.Atomic:
 		o.Size, o.Extra = int(z.number(8)), wire.Update{Op: wire.UpdateOp(z.number(0, 1, 2)), Operand: 1}.Append(nil)
+	case wire.PutB, wire.Notify:
+		o.Size = int(z.number(0, 100, 4*kib))
+	case wire.Parts:
+		o.Size, o.Arg = int(z.number(8, 100, 4*kib, 100*kib)), z.number(1, 1, 2)
 	case wire.Revoke:
 		o.Flags, o.Handle = wire.HasHandle, puppetHandle
 	}
@@ -209,17 +238,27 @@ func (z *fuzzed) offer() wire.Offer {
 	if z.below(4) == 0 {
 		o.Flags |= wire.HasNotify
 	}
-	switch choice := z.below(4); {
-	case choice == 0 && uint(o.Size) <= puppetFrame:
-		o.Flags |= wire.HasInline
-		table := wire.AppendSizes(nil, [][]byte{make([]byte, max(o.Size-8, 0))})
-		o.Inline = append(table, pattern(0, o.Size)...)[:o.Size]
-	case choice > 1:
-		o.Flags |= wire.HasBulk
-		o.Bulk = wire.Bulk{Chunk: int(z.number(1000, 64*kib)), Offset: z.number(0)}
-		if z.below(8) > 0 == (z.peer.bulk == server.RMA) {
-			o.Bulk.Key = []byte("key")
-		}
+	mayInline := o.Kind == wire.PutMD || o.Kind == wire.Parts || o.Kind == wire.Put
+	if (mayInline && z.below(2) == 0 || z.strays()) && uint(o.Size) <= puppetFrame {
+		o.Flags, o.Inline = o.Flags|wire.HasInline, withTable(o.Size, o.Size-8)
+	} else {
+		z.addBulk(&o)
 	}
 	return o
+}
+
+func (z *fuzzed) addBulk(o *wire.Offer) {
+	if z.below(3) == 0 {
+		return
+	}
+	o.Flags |= wire.HasBulk
+	o.Bulk = wire.Bulk{Chunk: int(z.number(1000, 64*kib)), Offset: z.number(0)}
+	if z.strays() != (z.peer.bulk == server.RMA) {
+		o.Bulk.Key = []byte("key")
+	}
+}
+
+// withTable returns n bytes that start as the table of one part of a size does.
+func withTable(n, size int) []byte {
+	return append(binary.LittleEndian.AppendUint64(nil, uint64(size)), pattern(0, n)...)[:n]
 }

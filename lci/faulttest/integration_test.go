@@ -70,12 +70,12 @@ func TestMessageBeyond4GiB(t *testing.T) {
 }
 
 func TestAlltoallOn64Ranks(t *testing.T) {
-	const ranks, block = 64, 256
+	const ranks, block = 64, 2 * kib
 	job{ranks: ranks}.run(t, func(t testing.TB, rt *lci.Runtime) {
 		src, dst := make([]int64, ranks*block), make([]int64, ranks*block)
 		value := func(round, from, to, i int) int64 { return int64(((round*ranks+from)*ranks+to)*block + i) }
 		// There are enough rounds to touch every page of a ring of shared memory.
-		for round := range repeats(130) {
+		for round := range 20 {
 			for i := range src {
 				src[i] = value(round, rt.Rank(), i/block, i%block)
 			}

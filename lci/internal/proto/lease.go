@@ -267,7 +267,7 @@ func (d *Device) revoke(r *Region, from lessee) {
 	o.then = func(d *Device, o *op, err error) {
 		// A lessee that is gone is as good as one that has answered. If it is
 		// this side that has closed, the region must stay.
-		if !errors.Is(err, ErrClosed) {
+		if !d.closed || !errors.Is(err, ErrClosed) {
 			r.release()
 		}
 	}
