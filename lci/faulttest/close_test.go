@@ -20,10 +20,7 @@ import (
 )
 
 // dawdle does nothing half of the time, and else waits for up to 200 µs.
-func dawdle() {
-	for end := time.Now().Add(rand.N(400*time.Microsecond) - 200*time.Microsecond); time.Now().Before(end); {
-	}
-}
+func dawdle() { spin(rand.N(400*time.Microsecond) - 200*time.Microsecond) }
 
 // Each round is a new runtime, whose first contact is the message itself.
 func TestSendThenCloseAtOnce(t *testing.T) {

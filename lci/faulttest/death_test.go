@@ -246,6 +246,7 @@ func TestKilledBeforeAnyContact(t *testing.T) {
 func TestKilledWhilePostsSayRetry(t *testing.T) {
 	withVictim.run(t, func(t testing.TB, rt *lci.Runtime) {
 		require.NoError(t, workload(t.Context(), rt, 0))
+		require.NoError(t, rt.Barrier(t.Context()))
 		if rt.Rank() == victim {
 			rt.SetManualProgress(true)
 			dieWhenReady(t)

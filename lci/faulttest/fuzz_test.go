@@ -141,7 +141,7 @@ func (z *fuzzed) post() {
 		_, err = rt.PostRecv(lci.AnyRank, lci.AnyTag, buf, c, lci.Grow())
 		result = lci.Posted
 	case 9:
-		result, err = lci.Posted, rt.PostCollective(lci.Allreduce(buf, buf, lci.Sum[byte]()), c, nil)
+		result, err = lci.Posted, rt.PostCollective(lci.Allreduce(buf, buf, lci.Sum[byte]()), c)
 	case 10:
 		result, err = lci.Posted, z.region.PostDeregister(c)
 	}

@@ -102,11 +102,10 @@ func requireAtMost(t testing.TB, limit holdings) {
 	}
 }
 
-// compute keeps the processor, and calls nothing that yields it, until done.
-func compute(done func() bool) {
-	for !done() {
-		for start := time.Now(); time.Since(start) < time.Millisecond; {
-		}
+// spin keeps the processor for d, and calls nothing that yields it.
+func spin(d time.Duration) {
+	for start := time.Now(); time.Since(start) < d; {
+		continue
 	}
 }
 

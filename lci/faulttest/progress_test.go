@@ -145,7 +145,9 @@ const finished note = "finished"
 
 // computeUntilFinished never calls the library, nor yields.
 func computeUntilFinished(t testing.TB) {
-	compute(func() bool { return finished.written() || t.Context().Err() != nil })
+	for !finished.written() && t.Context().Err() == nil {
+		spin(time.Millisecond)
+	}
 }
 
 // The posts are the first contact, and pass both the credit and the eager limit.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/golci/golci/internal/auth"
 	"github.com/golci/golci/server"
@@ -142,6 +143,7 @@ func (p *port) run(ctx context.Context, l *link, sock net.Conn, theirs *offer) {
 	index := p.serverFor(sock)
 	conn, err := linkBoth(ctx, p.servers[index], l.peer, sock)
 	if err != nil {
+		p.net.reportShortage(err)
 		sock.Close()
 		p.lose(l, fmt.Errorf("linking over %s: %w", p.names[index], err))
 		return
@@ -197,4 +199,12 @@ func (p *port) lose(l *link, err error) {
 	l.cancel(cause)
 	p.net.opts.Logger.Debug("lost", "peer", l.peer, "device", p.index, "cause", cause)
 	p.owner.Lost(l.peer, cause)
+}
+
+// reportShortage tells the user if err is a lack of descriptors. It comes before
+// hanging up on a peer, which may then end the job knowing nothing of the cause.
+func (n *Network) reportShortage(err error) {
+	if errors.Is(err, syscall.EMFILE) {
+		n.opts.Notice(fmt.Sprintf("rank %d: %v", n.Rank(), explain(syscall.EMFILE)))
+	}
 }

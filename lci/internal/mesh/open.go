@@ -47,6 +47,7 @@ func Open(ctx context.Context, job bootstrap.Job, opts Options) (*Network, error
 	rand.Read(n.nonce)
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	if err := n.open(ctx); err != nil {
+		n.reportShortage(err)
 		n.Close()
 		return nil, explain(err)
 	}
