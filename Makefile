@@ -4,7 +4,7 @@ ifeq ($(origin TAGS),undefined)
 TAGS := $(call have,rdma/fabric.h,ofi) $(call have,infiniband/verbs.h,ibv) $(call have,psm2.h,psm2)
 endif
 
-.PHONY: build test test-race test-integration test-fabrics test-all lint soak compare dist clean
+.PHONY: build test test-race test-integration test-fabrics test-all lint fuzz soak compare dist clean
 
 build:
 	go build -tags '$(TAGS)' -o bin/ ./cmd/lcirun ./cmd/lciinfo ./benchmarks/lcibench
@@ -18,7 +18,7 @@ test-race:
 
 # These need root and the packages that .ci/run lists.
 test-integration:
-	go test -tags integration -run Integration ./...
+	testbeds/test-integration
 
 test-fabrics:
 	testbeds/test-ofi short
@@ -29,6 +29,25 @@ test-all: test test-race test-integration
 	testbeds/test-ofi all
 	testbeds/test-ibv all
 	testbeds/test-psm2 all
+
+lint:
+	golangci-lint run --build-tags ofi,ibv,psm2,integration ./...
+	golangci-lint run --build-tags purego ./internal/fastmem ./server/tcp ./lci/internal/coll
+
+# Each fuzz target in turn, for FUZZTIME.
+FUZZTIME = 5s
+fuzz:
+	@go list -tags '$(TAGS)' -f '{{.Dir}}' ./... | while read -r dir; do \
+		for name in $$(grep -shoP '^func \KFuzz\w+' "$$dir"/*_test.go); do \
+			go test -tags '$(TAGS)' -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "$$dir" || exit; \
+		done; \
+	done
+
+soak:
+	go test ./lci/internal/simtest -run Lockstep -seeds 100000 -timeout 0
+
+dist:
+	go run ./internal/dist
 
 compare:
 	go run ./benchmarks/compare $(ARGS)
