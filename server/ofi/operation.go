@@ -1,4 +1,4 @@
-//go:build ofi && linux
+//go:build ofi && linux && cgo
 
 //nolint:gocritic // it objects to the code that cgo generates
 package ofi

@@ -1,4 +1,4 @@
-//go:build ofi && linux
+//go:build ofi && linux && cgo
 
 package ofi
 

@@ -1,3 +1,5 @@
+//go:build !purego
+
 #include "textflag.h"
 
 // KERNEL is the body of a func(dst, a, b []byte) that applies OP to 128 bytes
