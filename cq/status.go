@@ -1,9 +1,11 @@
 // Package cq holds the objects that operations complete through: a [Queue], a
-// [Sync], a [Counter], a [Chan], a [Func] and a [Graph].
+// [Sync], a [Counter], a [Chan], a [Func] and a [Graph]. A post's [Result] says
+// whether a [Status] will come.
 //
 // All are safe for concurrent use, and any number of devices may share one. A
-// goroutine that waits on one drives the goroutine-safe devices that signal it.
-// A signal may come on another goroutine before the post has returned.
+// goroutine that waits on one drives the goroutine-safe devices that it was
+// given to, in a post or as the queue of a tag; a handler's call to Signal does
+// not count. A signal may come on another goroutine before the post has returned.
 package cq
 
 import (
@@ -46,6 +48,7 @@ var kindNames = [...]string{
 	IncomingB: "incoming putb", IncomingMD: "incoming putmd", Notification: "notification",
 }
 
+// String returns the kind in lower case, such as "send".
 func (k Kind) String() string {
 	if k == 0 || int(k) >= len(kindNames) {
 		return "Kind(" + strconv.Itoa(int(k)) + ")"

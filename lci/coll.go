@@ -5,6 +5,7 @@ import (
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci/internal/coll"
+	"github.com/golci/golci/lci/internal/proto"
 )
 
 // The failures of collectives, for [errors.Is].
@@ -39,11 +40,18 @@ func (t *Team) Do(ctx context.Context, op Collective) error {
 	return t.collectives().Do(ctx, &op.call)
 }
 
-// PostCollective is [Team.Do] without waiting. The buffers and counts are the
-// library's until c gets its one signal, which carries value and any error.
-// Several collectives may be under way at once, and end in any order. It returns
-// an error, having started nothing, only if c is nil or the team is closed.
-func (t *Team) PostCollective(op Collective, c cq.Completion, value any) error {
+// PostCollective is [Team.Do] without waiting. Unless it returns an error, the
+// collective is [Posted]: its buffers and counts are the library's until c gets
+// its one signal. Several may be under way at once, and end in any order.
+//
+// [WithValue] applies, and [Queued] and [AlwaysSignal] are implied. The call
+// fails, having started nothing, only for another option, a nil c or a closed
+// team. Every other error comes in the signal.
+func (t *Team) PostCollective(op Collective, c cq.Completion, opts ...Option) error {
+	value, err := proto.ValueOf(opts)
+	if err != nil {
+		return err
+	}
 	return t.collectives().Post(&op.call, c, value)
 }
 

@@ -73,7 +73,10 @@ func TestCollectiveDisagreement(t *testing.T) {
 					require.True(t, slices.Max(d) == 0 && slices.Min(s) == 1, "case %d changed a buffer", i)
 				}
 			}
-			require.ErrorIs(t, rt.PostCollective(lci.Barrier(), nil, nil), lci.ErrInvalid)
+			require.ErrorIs(t, rt.PostCollective(lci.Barrier(), nil), lci.ErrInvalid)
+			if rt.Rank() == 0 { // it starts nothing, so the team stays in step
+				require.ErrorIs(t, rt.PostCollective(lci.Barrier(), cq.New(), lci.Grow()), lci.ErrInvalid)
+			}
 			require.NoError(t, rt.Do(t.Context(), reduce(1)))
 			require.EqualValues(t, n, d[0])
 		})
@@ -103,7 +106,7 @@ func collUntilFailure(ctx context.Context, t testing.TB, team *lci.Team, tick fu
 		if op := ops[i%len(ops)]; (i+team.Rank())%3 != 0 {
 			err = team.Do(ctx, op)
 		} else {
-			require.NoError(t, team.PostCollective(op, queue, nil))
+			require.NoError(t, team.PostCollective(op, queue))
 			status, waitErr := queue.Wait(t.Context())
 			require.NoError(t, waitErr)
 			err = status.Err

@@ -10,11 +10,16 @@ type Op[T any] struct{ op *coll.Op }
 // The types that built-in operations apply to.
 type (
 	// Integer is any integer type.
-	Integer = coll.Integer
+	Integer interface {
+		~int | ~int8 | ~int16 | ~int32 | ~int64 |
+			~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
+	}
 	// Real is any integer or floating-point type.
-	Real = coll.Real
+	Real interface{ Integer | ~float32 | ~float64 }
 	// Number is any integer, floating-point or complex type.
-	Number = coll.Number
+	Number interface {
+		Real | ~complex64 | ~complex128
+	}
 )
 
 // Sum adds. Integers wrap around.

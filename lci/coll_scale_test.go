@@ -88,7 +88,7 @@ func TestCollectivesDoNotAllocate(t *testing.T) {
 				lci.Broadcast(d, 1), lci.Alltoall(d, d), lci.Alltoallv(d[:n], counts, s[:n], counts),
 			} {
 				next := ended.Count() + 1
-				if rt.Do(ctx, op) != nil || rt.PostCollective(op, &ended, nil) != nil || ended.Wait(ctx, next) != nil {
+				if rt.Do(ctx, op) != nil || rt.PostCollective(op, &ended) != nil || ended.Wait(ctx, next) != nil {
 					t.Fatal("a collective failed")
 				}
 			}

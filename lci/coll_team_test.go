@@ -84,7 +84,7 @@ func TestTeamsAreIsolated(t *testing.T) {
 			i = (i + me) % 3
 			_, err := teams[i].PostRecv(lci.AnyRank, lci.AnyTag, lci.Bytes(got[i:i+1]), &ended)
 			require.NoError(t, err)
-			require.NoError(t, teams[i].PostCollective(lci.Allreduce(sums[i:i+1], []int{i + 1}, lci.Sum[int]()), &ended, nil))
+			require.NoError(t, teams[i].PostCollective(lci.Allreduce(sums[i:i+1], []int{i + 1}, lci.Sum[int]()), &ended))
 		}
 		for i := 2; i >= 0; i-- {
 			require.NoError(t, teams[i].Send(ctx, (me+1)%3, 2, lci.Bytes([]int{i + 1})))
@@ -110,7 +110,7 @@ func TestGraphOfCollectives(t *testing.T) {
 		rt.SetManualProgress(true)
 		v := []int{1}
 		var g cq.Graph
-		sum := func(c cq.Completion) error { return rt.PostCollective(lci.Allreduce(v, v, lci.Sum[int]()), c, nil) }
+		sum := func(c cq.Completion) error { return rt.PostCollective(lci.Allreduce(v, v, lci.Sum[int]()), c) }
 		g.Op(sum, g.Func(func() error { v[0]++; return nil }, g.Op(sum)))
 		for _, want := range []int{12, 111} {
 			require.NoError(t, g.Start(nil))

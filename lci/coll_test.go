@@ -179,7 +179,7 @@ func runCollTrials(t testing.TB, team *lci.Team, trials []collTrial) {
 			if checks = append(checks, check); rng.IntN(2) == 0 {
 				require.NoError(t, team.Do(t.Context(), op))
 			} else {
-				require.NoError(t, team.PostCollective(op, &ended, nil))
+				require.NoError(t, team.PostCollective(op, &ended))
 				posted++
 			}
 		}
@@ -261,7 +261,7 @@ func TestCollectivesOnExclusiveDevice(t *testing.T) {
 			if i%2 == rt.Rank()%2 {
 				require.NoError(t, dev.Do(t.Context(), op))
 			} else {
-				require.NoError(t, dev.PostCollective(op, queue, i))
+				require.NoError(t, dev.PostCollective(op, queue, lci.WithValue(i)))
 				require.NoError(t, dev.ProgressUntil(t.Context(), func() bool { return queue.Len() > 0 }))
 				status, _ := queue.Pop()
 				require.Equal(t, cq.Status{Kind: cq.Collective, Value: i}, status)

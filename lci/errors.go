@@ -1,6 +1,9 @@
 package lci
 
-import "github.com/golci/golci/lci/internal/proto"
+import (
+	"github.com/golci/golci/cq"
+	"github.com/golci/golci/lci/internal/proto"
+)
 
 // The kinds of failure, for [errors.Is]. An error adds the particulars.
 var (
@@ -27,4 +30,4 @@ var (
 
 // A PeerError ends the operations that name a rank which has died, closed or
 // cannot be reached. Its field Rank is the world rank, and Err is the cause.
-type PeerError = proto.PeerError
+type PeerError = cq.PeerError

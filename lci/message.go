@@ -10,8 +10,8 @@ import (
 
 // The wildcards of receives and probes. AnyTag is not a tag that can be sent.
 const (
-	AnyRank int    = proto.AnyRank
-	AnyTag  uint64 = proto.AnyTag
+	AnyRank int    = -1
+	AnyTag  uint64 = 1<<64 - 1
 )
 
 // Status is the outcome of one operation.
@@ -71,7 +71,8 @@ func (t *Team) Packet(size int) (pool.Packet, error) { return t.ep.Device.Pool.G
 
 // PutB sends the contents of a packet as an active message: no receive is
 // posted, and tag picks a handler or queue at dst. Active messages from one
-// device to one rank with the same tag are delivered in the order posted.
+// device to one rank with the same tag are delivered in the order posted. The
+// name is LCI's: B stands for buffered, as the data lies in the library's buffer.
 //
 // After [Retry] or an error, the packet is still the caller's. Otherwise, with
 // a completion object the result is [Posted] and the status hands the packet
@@ -89,13 +90,14 @@ func (t *Team) PutCopy(dst int, tag uint64, data []byte, opts ...Option) (Result
 
 // PutMD sends data of any size as an active message, into memory that dst
 // allocates for it and then owns. If dst refuses the size, the operation fails
-// with [ErrRefused].
+// with [ErrRefused]. The name is LCI's: MD stands for medium and dynamic, the
+// target's memory being allocated on arrival.
 func (t *Team) PutMD(dst int, tag uint64, data []byte, c cq.Completion, opts ...Option) (Result, error) {
 	return t.ep.Post(cq.PutMD, dst, tag, data, c, opts)
 }
 
 // MaxParts is the most payloads that [Team.PutMDParts] takes.
-const MaxParts = proto.MaxParts
+const MaxParts = 65536
 
 // PutMDParts is [Team.PutMD] of a header and several payloads, with one
 // completion on each side. The target allocates each one apart, and finds them

@@ -97,7 +97,7 @@ func TestCancellationLosesNothing(t *testing.T) {
 func TestBatchAndAlwaysSignal(t *testing.T) {
 	onEachNetwork(t, 2, lci.Config{}, func(t testing.TB, rt *lci.Runtime) {
 		other, all := 1-rt.Rank(), cq.NewSync(4)
-		posts := []lci.Post{
+		posts := []lci.BatchOp{
 			{Kind: cq.Recv, Rank: other, Tag: 1, Data: make([]byte, 8), Completion: all, Value: 0},
 			{Kind: cq.Recv, Rank: other, Tag: 1, Data: make([]byte, 1<<17), Completion: all, Value: 1},
 			{Kind: cq.Send, Rank: other, Tag: 1, Data: pattern(1, 8), Completion: all, Value: 2},

@@ -9,7 +9,7 @@ import (
 
 // A Handle names a [Region] to other ranks. It is a plain value to copy into a
 // message, and is good on every device and team of the runtime.
-type Handle [proto.HandleSize]byte
+type Handle [32]byte
 
 // Rank returns the world rank that owns the region.
 func (h Handle) Rank() int { return (*proto.Handle)(&h).Rank() }

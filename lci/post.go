@@ -10,20 +10,21 @@ import (
 
 // Result says what became of a post. With an error it is zero, and no signal
 // will come.
-type Result = proto.Result
+type Result = cq.Result
 
 const (
 	// Done says that the operation has finished. No signal will come.
-	Done = proto.Done
+	Done Result = cq.Done
 	// Posted says that the completion object will get exactly one signal. Until
 	// then the buffer is the library's. If the completion object is nil,
 	// [Team.Flush] tells when the buffer is free.
-	Posted = proto.Posted
+	Posted Result = cq.Posted
 	// Retry says that nothing has happened, for lack of room at the moment.
-	Retry = proto.Retry
+	Retry Result = cq.Retry
 )
 
-// An Option changes how an operation is posted. Options allocate nothing.
+// An Option changes how an operation is posted. Options are opaque values that
+// allocate nothing. One that does not apply to a call gives [ErrInvalid].
 type Option = proto.Option
 
 // Queued makes a post wait in the device's backlog where it would have said
@@ -50,8 +51,8 @@ func WithValue(v any) Option { return proto.WithValue(v) }
 // message either way.
 func Grow() Option { return proto.Grow() }
 
-// MaxNotify is the most data that a notification carries.
-const MaxNotify = proto.MaxNotify
+// MaxNotify is the most bytes of data that a notification carries.
+const MaxNotify = 255
 
 // Notify has a put or get raise an active message with tag at the target, once
 // the put's data is visible there or the get no longer reads it. The message
@@ -59,8 +60,8 @@ const MaxNotify = proto.MaxNotify
 // must be in the team. Notifications are not ordered.
 func Notify(tag uint64, data []byte) Option { return proto.Notify(tag, data) }
 
-// A Post is one operation of [Team.PostBatch].
-type Post struct {
+// A BatchOp is one operation of [Team.PostBatch].
+type BatchOp struct {
 	// Kind is [cq.Send], [cq.Recv], [cq.PutB] or [cq.PutMD].
 	Kind cq.Kind
 	Rank int
@@ -78,8 +79,8 @@ type Post struct {
 // PostBatch posts operations in order, under one lock and with one flush. It
 // stops at the first that fails or says [Retry], and returns how many came
 // before that one. Of the options, [Blocking] and [WithValue] do not apply.
-func (t *Team) PostBatch(posts []Post, opts ...Option) (n int, err error) {
-	return t.ep.Batch(len(posts), func(i int) *proto.Post { return (*proto.Post)(&posts[i]) }, opts)
+func (t *Team) PostBatch(ops []BatchOp, opts ...Option) (n int, err error) {
+	return t.ep.Batch(len(ops), func(i int) *proto.Post { return (*proto.Post)(&ops[i]) }, opts)
 }
 
 // Backlog returns the number of posts that wait for room on the team's device.

@@ -32,9 +32,9 @@ func Slice[T any](b []byte) ([]T, error) {
 // BytesOf is [Bytes] for the one value that p points to.
 func BytesOf[T any](p *T) []byte { return Bytes(unsafe.Slice(p, 1)) }
 
-// Value returns a copy of the T in b, which need not be aligned: the inverse of
-// [BytesOf]. It fails unless b is exactly as long as a T.
-func Value[T any](b []byte) (v T, err error) {
+// FromBytes returns a copy of the T in b, which need not be aligned: the inverse
+// of [BytesOf]. It fails unless b is exactly as long as a T.
+func FromBytes[T any](b []byte) (v T, err error) {
 	if len(b) != plainSize[T]() {
 		return v, fmt.Errorf("%w: %d bytes are not one %v, which takes %d", ErrInvalid, len(b), reflect.TypeFor[T](), plainSize[T]())
 	}

@@ -12,13 +12,13 @@ func TestSingleValues(t *testing.T) {
 	type header struct{ Step, Size uint64 }
 	want := header{1, 2}
 	unaligned := append([]byte{0}, lci.BytesOf(&want)...)[1:]
-	got, err := lci.Value[header](unaligned)
+	got, err := lci.FromBytes[header](unaligned)
 	require.NoError(t, err)
 	require.Equal(t, want, got)
-	require.Zero(t, testing.AllocsPerRun(10, func() { got, _ = lci.Value[header](unaligned) }))
+	require.Zero(t, testing.AllocsPerRun(10, func() { got, _ = lci.FromBytes[header](unaligned) }))
 
 	for _, n := range []int{0, 15, 32} {
-		_, err := lci.Value[header](make([]byte, n))
+		_, err := lci.FromBytes[header](make([]byte, n))
 		require.ErrorIs(t, err, lci.ErrInvalid)
 	}
 	clear(lci.BytesOf(&want))

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 )
 
-// MaxSize is the largest packet, and so the largest PutB.
-const MaxSize = 1 << maxShift
+// MaxSize is the most bytes in a packet, and so in a PutB.
+const MaxSize = 65536
 
 const (
 	minShift = 6
-	maxShift = 16
+	maxShift = 16 // MaxSize is 1 << maxShift
 	// maxIdle bounds the bytes that a pool keeps for reuse. The garbage
 	// collector takes the rest, so a burst does not grow a pool for good.
 	maxIdle = 8 << 20

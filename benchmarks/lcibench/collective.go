@@ -79,7 +79,7 @@ func (b *bench) poster() func(lci.Collective) error {
 	}
 	w := b.waiter(b.dev, 1)
 	return func(c lci.Collective) error {
-		if err := b.team.PostCollective(c, w.c, nil); err != nil {
+		if err := b.team.PostCollective(c, w.c); err != nil {
 			return err
 		}
 		return w.wait(1)

@@ -60,7 +60,7 @@ type postingReceiver struct {
 	links    []*link
 	messages int
 	// posts has a batch for each link under -post batch.
-	posts [][]lci.Post
+	posts [][]lci.BatchOp
 }
 
 func (b *bench) postingReceiver(links []*link) receiver {

@@ -31,10 +31,10 @@ func (l *link) awaitAck(ctx context.Context) error {
 }
 
 // batch returns a post for each buffer of the window.
-func (l *link) batch(kind cq.Kind, c cq.Completion) []lci.Post {
-	posts := make([]lci.Post, len(l.slots))
+func (l *link) batch(kind cq.Kind, c cq.Completion) []lci.BatchOp {
+	posts := make([]lci.BatchOp, len(l.slots))
 	for i := range posts {
-		posts[i] = lci.Post{Kind: kind, Rank: l.peer, Tag: l.tag, Data: l.slots[i], Completion: c}
+		posts[i] = lci.BatchOp{Kind: kind, Rank: l.peer, Tag: l.tag, Data: l.slots[i], Completion: c}
 	}
 	return posts
 }
@@ -48,7 +48,7 @@ type sender struct {
 	// target is what puts and gets access.
 	target remote
 	// posts is set under -post batch.
-	posts []lci.Post
+	posts []lci.BatchOp
 }
 
 // sender returns one that posts as the flags say, with opts besides.

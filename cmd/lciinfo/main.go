@@ -74,7 +74,7 @@ func writeText(out io.Writer, s lci.Survey) error {
 	return w.Flush()
 }
 
-func details(n lci.NIC) string {
+func details(n lci.SurveyNIC) string {
 	facts := []string{"down"}
 	if n.Up {
 		facts[0] = "up"
@@ -91,7 +91,7 @@ func details(n lci.NIC) string {
 	return strings.Join(facts, ", ")
 }
 
-func writeChoice(w io.Writer, job string, c lci.Choice) {
+func writeChoice(w io.Writer, job string, c lci.SurveyChoice) {
 	if c.Error != "" {
 		fmt.Fprintf(w, "\nA job on %s would fail: %s\n", job, strings.ReplaceAll(c.Error, "\t", "    "))
 		return
@@ -100,7 +100,7 @@ func writeChoice(w io.Writer, job string, c lci.Choice) {
 	writeCandidates(w, "NICs for a job on "+job, c.NICs)
 }
 
-func writeCandidates(w io.Writer, title string, all []lci.Candidate) {
+func writeCandidates(w io.Writer, title string, all []lci.SurveyCandidate) {
 	fmt.Fprintf(w, "\n%s\n", title)
 	for _, c := range all {
 		mark := " "

@@ -135,7 +135,7 @@ func send[T any](l *Layer, dst int, tag uint64, e envelope[T], how lci.Option) e
 func handle[T any](l *Layer, tag uint64, fn func(src int, e envelope[T]) error) {
 	l.team.HandleFunc(tag, func(m lci.Message) {
 		defer l.handled.Add(1) // after all that fn sends
-		e, err := lci.Value[envelope[T]](m.Data)
+		e, err := lci.FromBytes[envelope[T]](m.Data)
 		if err == nil {
 			err = fn(m.Rank, e)
 		}

@@ -137,10 +137,10 @@ func (e *Engine) Wait(ctx context.Context, done func() bool) error {
 // Sync runs callbacks until all ranks have called it.
 func (e *Engine) Sync(ctx context.Context) error {
 	synced := false
-	err := e.team.PostCollective(lci.Barrier(), &e.events, func() error {
+	err := e.team.PostCollective(lci.Barrier(), &e.events, lci.WithValue(func() error {
 		synced = true
 		return nil
-	})
+	}))
 	if err != nil {
 		return err
 	}

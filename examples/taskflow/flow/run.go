@@ -62,7 +62,7 @@ func (g *Graph) Run(ctx context.Context, workers int) (err error) {
 
 func (g *Graph) onNote(tag uint64, fn func(*node, lci.Handle) error) {
 	g.engine.Register(tag, func(src int, msg []byte) error {
-		m, err := lci.Value[note](msg)
+		m, err := lci.FromBytes[note](msg)
 		if err != nil {
 			return err
 		}

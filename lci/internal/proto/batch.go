@@ -5,7 +5,7 @@ import (
 	"github.com/golci/golci/pool"
 )
 
-// A Post is one operation of a batch; see lci.Post.
+// A Post is one operation of a batch; see lci.BatchOp.
 type Post struct {
 	Kind       cq.Kind
 	Rank       int

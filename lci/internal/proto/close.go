@@ -117,7 +117,7 @@ func (d *Device) announceClosing(p *peer) {
 func (d *Device) onClosing(p *peer) {
 	p.closing = true
 	d.review(p)
-	err := &PeerError{int(p.rank), ErrPeerClosed}
+	err := &PeerError{Rank: int(p.rank), Err: ErrPeerClosed}
 	for c := range answers {
 		for o := p.queues[c].first; o != nil; o = p.queues[c].first {
 			d.finish(o, err)

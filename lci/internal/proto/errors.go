@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci/internal/wire"
 )
 
@@ -23,15 +24,7 @@ var (
 var errTeamFreed = fmt.Errorf("%w: the team was freed", ErrClosed)
 
 // A PeerError ends the operations that name a rank which is gone.
-type PeerError struct {
-	Rank int
-	Err  error
-}
-
-func (e *PeerError) Error() string { return fmt.Sprintf("lci: rank %d is gone: %v", e.Rank, e.Err) }
-
-// Unwrap returns the cause.
-func (e *PeerError) Unwrap() error { return e.Err }
+type PeerError = cq.PeerError
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
@@ -47,7 +40,7 @@ func (o *op) failure(code wire.Code, text []byte) error {
 		}
 		return context.Canceled
 	case wire.Closed:
-		return &PeerError{rank, ErrPeerClosed}
+		return &PeerError{Rank: rank, Err: ErrPeerClosed}
 	case wire.TeamFreed:
 		return fmt.Errorf("%w on rank %d", errTeamFreed, rank)
 	case wire.Refused:

@@ -2,8 +2,8 @@ package proto
 
 import (
 	"context"
-	"strconv"
 
+	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
 )
@@ -17,26 +17,14 @@ const (
 )
 
 // Result says what became of a post.
-type Result uint8
+type Result = cq.Result
 
 // The results of a post that did not fail.
 const (
-	Done Result = iota + 1
-	Posted
-	Retry
+	Done   = cq.Done
+	Posted = cq.Posted
+	Retry  = cq.Retry
 )
-
-func (r Result) String() string {
-	switch r {
-	case Done:
-		return "Done"
-	case Posted:
-		return "Posted"
-	case Retry:
-		return "Retry"
-	}
-	return "Result(" + strconv.Itoa(int(r)) + ")"
-}
 
 type flags uint8
 
@@ -121,6 +109,13 @@ func (opts options) check(allowed flags) (flags, error) {
 		return f &^ alwaysSignal, ctx.Err()
 	}
 	return f, nil
+}
+
+// ValueOf returns the caller's value among the options of a posted collective,
+// which is queued and signalled whether they say so or not.
+func ValueOf(opts []Option) (any, error) {
+	_, err := options(opts).check(queued | alwaysSignal | withValue)
+	return options(opts).value(), err
 }
 
 func misplaced(f flags) error {

@@ -17,9 +17,6 @@ import (
 // Handle names a region to other ranks.
 type Handle = wire.Handle
 
-// HandleSize is the length of a Handle.
-const HandleSize = wire.HandleSize
-
 // A Region is memory that peers may access.
 type Region struct {
 	rt      *Runtime

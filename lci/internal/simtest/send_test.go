@@ -120,11 +120,11 @@ func (r *rank) flood() {
 func (r *rank) sendBatch() {
 	device := r.anyDevice()
 	var ops []*op
-	var posts []lci.Post
+	var posts []lci.BatchOp
 	for range 1 + r.rng.IntN(6) {
 		kind, tag := r.anyKindAndTag()
 		o := r.newMessage(kind, device, r.anyPeer(), tag, r.anySize())
-		post := lci.Post{Kind: kind, Rank: o.peer, Tag: tag, Data: o.buf, Completion: o.completion(), Value: o}
+		post := lci.BatchOp{Kind: kind, Rank: o.peer, Tag: tag, Data: o.buf, Completion: o.completion(), Value: o}
 		if kind == cq.PutB {
 			post.Packet = r.packetFor(o)
 		}
