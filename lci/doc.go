@@ -8,7 +8,9 @@
 //   - [Team.Send] and [Team.Recv] match by rank and tag, and block only the
 //     calling goroutine. [Team.PostSend] and [Team.PostRecv] never block.
 //   - [Team.PutB] and [Team.PutMD] send active messages, whose tag picks a
-//     handler ([Team.HandleFunc]) or a queue ([Team.HandleQueue]).
+//     handler ([Team.HandleFunc]) or a queue ([Team.HandleQueue]). PutB, for
+//     buffered, sends a pool packet; PutMD, for medium and dynamic, sends any
+//     size into memory that the target allocates.
 //   - [Team.Put], [Team.Get] and [Team.FetchAdd] reach a [Region] of another
 //     rank by its [Handle].
 //   - [Team.Barrier] and [Team.Do] run collectives such as [Allreduce].

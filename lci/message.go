@@ -14,7 +14,7 @@ const (
 	AnyTag  uint64 = 1<<64 - 1
 )
 
-// Status is the outcome of one operation.
+// Status is the outcome of one operation: see [cq.Status].
 type Status = cq.Status
 
 // Send sends data to rank dst and returns when data may be reused. That may

@@ -21,7 +21,7 @@ func (h Handle) Len() int { return (*proto.Handle)(&h).Len() }
 type Region struct{ r *proto.Region }
 
 // Register opens buf to puts, gets and atomic operations. Regions may overlap
-// and need no alignment. Sends from and to a region are also cheaper on RDMA
+// and need no alignment. Sends from and into a region are also cheaper on RDMA
 // hardware, which registers it only once.
 func (rt *Runtime) Register(buf []byte) (*Region, error) { return region(rt.rt.Register(buf, true)) }
 

@@ -33,7 +33,8 @@ func (t *Team) Size() int { return t.ep.Group.Size() }
 // the team has no such rank.
 func (t *Team) WorldRank(rank int) int { return t.ep.Group.World(rank) }
 
-// On returns the same team on another device of its runtime.
+// On returns the same team on another device of its runtime. It panics if d is
+// of another runtime.
 func (t *Team) On(d *Device) *Team { return &Team{ep: t.ep.On(d.ep.Device)} }
 
 // Progress advances the team's device once, runs the handlers that are due, and
@@ -47,7 +48,7 @@ func (t *Team) ProgressUntil(ctx context.Context, done func() bool) error {
 	return t.ep.Device.ProgressUntil(ctx, done)
 }
 
-// Message is an active message, as a handler sees it.
+// Message is an active message, as a handler sees it: see [handlers.Message].
 type Message = handlers.Message
 
 // HandleFunc makes fn the handler of the team's active messages with tag, and nil
