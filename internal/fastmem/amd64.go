@@ -48,6 +48,9 @@ func Stream(dst, src []byte) {
 // Relax tells the CPU that the caller is polling.
 func Relax()
 
+// Ticks reads a cheap clock that counts about once a CPU cycle.
+func Ticks() int64
+
 //go:noescape
 func prefetchWrite(p *byte, n int)
 

@@ -7,6 +7,14 @@ TEXT ·Relax(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
+// func Ticks() int64
+TEXT ·Ticks(SB), NOSPLIT, $0-8
+	RDTSC
+	SHLQ $32, DX
+	ORQ  DX, AX
+	MOVQ AX, ret+0(FP)
+	RET
+
 // func prefetchWrite(p *byte, n int)
 TEXT ·prefetchWrite(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX

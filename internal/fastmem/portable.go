@@ -25,3 +25,7 @@ func Stream(dst, src []byte) { copy(dst, src) }
 
 // Relax tells the CPU that the caller is polling.
 func Relax() {}
+
+// Ticks reads a cheap clock that counts about once a CPU cycle, where there is
+// one. Here it stands still.
+func Ticks() int64 { return 0 }

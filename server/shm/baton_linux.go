@@ -13,12 +13,59 @@ type baton struct {
 	body []byte
 }
 
+// A pacer keeps a side from looking for a reply too early. Each look takes the
+// baton's cache line away from the peer, who is about to write it, and then the
+// line makes three trips in place of one. Half the time that replies have been
+// taking is about when a look just meets one.
+type pacer struct {
+	// due is the tick at which to look, or zero.
+	due      int64
+	passedAt int64
+	wait     int64
+	passes   uint8
+}
+
+const (
+	// maxWait is a fraction of a microsecond, in ticks.
+	maxWait = 1600
+	// paceEvery is the number of passes from one measurement to the next.
+	paceEvery = 8
+)
+
+func (p *pacer) passed() {
+	p.passedAt = fastmem.Ticks()
+	if p.passes++; p.wait > 0 {
+		p.due = p.passedAt + p.wait
+	}
+}
+
+// early reports whether it is too soon to look. It needs no clock that is right.
+func (p *pacer) early() bool {
+	if left := p.due - fastmem.Ticks(); left > 0 && left <= maxWait {
+		return true
+	}
+	p.due = 0
+	return false
+}
+
+func (p *pacer) caught(echo bool) {
+	if !echo {
+		p.wait = 0
+	} else if p.passes >= paceEvery {
+		p.passes = 0
+		half := min(max((fastmem.Ticks()-p.passedAt)*tuneK/100, 0), maxWait)
+		p.wait = min(half, p.wait+(half-p.wait)/4) // down at once, up by degrees
+	}
+}
+
 // pass sends a frame in the baton that came last.
 func (c *conn) pass(head uint32, tag uint64, body []byte) {
 	c.held--
 	mem := c.batons[c.held].mem
 	copy(mem[headerSize:], body)
 	c.commit(headerAt(mem, 0), head, uint16(len(body))|c.side<<batonSide, tag)
+	c.pacer.passed()
+	c.short = headerSize+len(body) <= fastmem.Line
 }
 
 // returned reports whether the peer wrote the header word of a baton.
@@ -28,30 +75,44 @@ func (c *conn) returned(word uint64) bool {
 }
 
 // catch reports the next frame if it is in a baton, which this side then holds.
-func (c *conn) catch(ev *server.Events) bool {
-	for i := c.held; i < batons; i++ {
-		b := &c.batons[i]
-		h := headerAt(b.mem, 0)
-		if TuneOwnPoll != 0 {
-			fastmem.Own(b.mem[:TuneOwnPoll])
-		}
-		word := h.word.Load()
-		head, code, seq := unpack(word)
-		if seq != c.in.seq || !c.returned(word) {
-			continue
-		}
-		n := min(int(code&^(1<<batonSide)), maxBaton)
-		if headerSize+n > fastmem.Line {
-			fastmem.Own(b.mem[fastmem.Line : headerSize+n])
-		}
-		copy(b.body[:n], b.mem[headerSize:])
-		c.report(ev, head, h.tag, b.body[:n:n])
-		if i != c.held {
-			c.batons[0], c.batons[1] = c.batons[1], c.batons[0]
-		}
-		c.held++
-		c.in.seq++
+// Unless thorough, it leaves alone a baton that is unlikely to be the one.
+func (c *conn) catch(ev *server.Events, thorough bool) bool {
+	if c.pacer.due != 0 && c.pacer.early() {
+		return false
+	}
+	// batons[c.held] is the one that this side passed last.
+	likely := batons - 1
+	if c.echo {
+		likely = c.held
+	}
+	if c.short && c.echo {
+		fastmem.Own(c.batons[likely].mem[:1]) // the reply to the reply goes there
+	}
+	if c.looks++; c.take(ev, likely) {
 		return true
 	}
-	return false
+	return c.held == 0 && (thorough || c.echo || c.looks%8 == 0) && c.take(ev, 1-likely)
+}
+
+func (c *conn) take(ev *server.Events, i int) bool {
+	b := &c.batons[i]
+	h := headerAt(b.mem, 0)
+	word := h.word.Load()
+	head, code, seq := unpack(word)
+	if seq != c.in.seq || !c.returned(word) {
+		return false
+	}
+	n := min(int(code&^(1<<batonSide)), maxBaton)
+	if headerSize+n > fastmem.Line {
+		fastmem.Own(b.mem[fastmem.Line : headerSize+n])
+	}
+	copy(b.body[:n], b.mem[headerSize:])
+	c.report(ev, head, h.tag, b.body[:n:n])
+	if c.echo = i == c.held; !c.echo {
+		c.batons[0], c.batons[1] = c.batons[1], c.batons[0]
+	}
+	c.held++
+	c.in.seq++
+	c.pacer.caught(c.echo)
+	return true
 }

@@ -31,6 +31,9 @@ type conn struct {
 	held         int
 	batons       [batons]baton
 	mine, theirs *side
+	short, echo  bool
+	looks        uint8
+	pacer        pacer
 	copier       copier
 
 	transfers []transfer
@@ -53,9 +56,9 @@ type conn struct {
 
 // Caps implements [server.Conn].
 func (c *conn) Caps() server.Caps {
-	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: eagerLimit, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: eagerLimit, Durable: true}
+	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: eagerLimit, MappedEager: mappedEager, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: eagerLimit, Durable: true}
 	if c.srv.noRMA {
-		caps.Bulk = server.NoBulk
+		caps.Bulk, caps.MappedEager = server.NoBulk, 0
 	}
 	return caps
 }
@@ -114,7 +117,7 @@ func (c *conn) park() bool {
 }
 
 func (c *conn) hasWork() bool {
-	if c.refused && c.theirs.read.Load()+uint64(len(c.out.ring)) != c.out.limit {
+	if c.refused && c.writeLimit() != c.out.limit {
 		c.refused = false
 		return true
 	}
@@ -135,7 +138,7 @@ func (c *conn) poll(ev *server.Events, limit uint16) {
 		c.busy = true
 		c.advance(ev)
 	}
-	if c.cause != nil && !got && len(c.transfers) == 0 {
+	if c.cause != nil && !got && (c.mute || !c.readable()) && len(c.transfers) == 0 {
 		ev.Down = append(ev.Down, server.Down{Peer: int(c.peer), Err: c.cause})
 		c.down, c.srv.fallen = true, append(c.srv.fallen, c)
 	}

@@ -10,7 +10,7 @@ const (
 	sampleEvery = 128
 	// streamHandicap makes up for the reader, who finds streamed data in memory
 	// and not in a cache.
-	streamHandicap = 1.5
+	streamHandicap = 1.1
 )
 
 // A copier writes large bodies into a ring in the way that has lately been

@@ -116,7 +116,8 @@ func (c *conn) lay(ring int) {
 	me, other := int(c.side), int(1-c.side)
 	c.bell = bellAt(c.home)
 	c.mine, c.theirs = sideAt(c.mem, me), sideAt(c.mem, other)
-	c.out = writer{ring: c.mem[ringsAt+me*ring:][:ring], limit: uint64(ring)}
+	c.out = writer{ring: c.mem[ringsAt+me*ring:][:ring]}
+	c.out.limit = c.writeLimit()
 	c.in = reader{ring: c.mem[ringsAt+other*ring:][:ring]}
 	for i, owner := range [batons]int{me, other} {
 		c.batons[i] = baton{c.mem[batonsAt+owner*batonSpan:][:batonSpan], make([]byte, maxBaton)}

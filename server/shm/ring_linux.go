@@ -6,7 +6,7 @@ import (
 )
 
 // pollFrames bounds the frames that one connection adds to a Poll.
-const pollFrames = 64
+var pollFrames = uint16(tune("FRAMES", 16))
 
 // A writer appends records to a ring. The word after its last record is always
 // zero, and is zeroed before that record is published, so old payload is never
@@ -53,14 +53,14 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 		return false
 	}
 	if len(body) < streamFrom {
-		if w := &c.out; w.owned < w.pos+ownAhead {
-			w.own()
-		}
 		copy(into, body)
 	} else {
 		c.copier.copy(into, body)
 	}
 	c.commit(h, head, uint16(len(body)+1), tag)
+	if w := &c.out; w.pos >= w.owned && len(body) < streamFrom {
+		w.own(len(body))
+	}
 	c.touch()
 	return true
 }
@@ -90,12 +90,18 @@ func (c *conn) commit(h *header, head uint32, code uint16, tag uint64) {
 
 // own asks for the lines that the next records will fill, so that no store,
 // and so no fence, has to wait for the reader's cache.
-func (w *writer) own() {
-	from := max(w.owned, w.pos+fastmem.Line) &^ (fastmem.Line - 1)
-	w.owned = w.pos + ownAhead + ownStep
-	if at := int(from) & (len(w.ring) - 1); w.owned <= w.limit {
-		fastmem.Own(w.ring[at:min(at+int(w.owned-from), len(w.ring))])
+func (w *writer) own(n int) {
+	w.owned = w.pos&^(fastmem.Line-1) + fastmem.Line
+	span := ownAhead + 3*n
+	if at := int(w.owned) & (len(w.ring) - 1); w.owned+uint64(span) <= w.limit {
+		fastmem.Own(w.ring[at:min(at+span, len(w.ring))])
 	}
+}
+
+// writeLimit returns how far the ring may be written. It leaves a line unused, so
+// that the largest ring and both batons hold no two frames with the same number.
+func (c *conn) writeLimit() uint64 {
+	return c.theirs.read.Load() + uint64(len(c.out.ring)) - fastmem.Line
 }
 
 // makeRoom reports whether a record with n bytes of body fits, and wraps if it
@@ -109,7 +115,7 @@ func (c *conn) makeRoom(n int) bool {
 		_, end = layout(0, n)
 		end += len(w.ring)
 	}
-	w.limit = c.theirs.read.Load() + uint64(len(w.ring))
+	w.limit = c.writeLimit()
 	if c.refused = w.pos+uint64(end-at+headerSize) > w.limit; c.refused {
 		c.heat()
 		return false
@@ -145,7 +151,7 @@ func (c *conn) read(ev *server.Events, limit uint16) bool {
 		h := headerAt(ring, at)
 		head, code, seq := unpack(h.word.Load())
 		if code == 0 || seq != r.seq {
-			if c.held < batons && c.catch(ev) {
+			if c.held < batons && c.catch(ev, !ev.Waiting || code != 0) {
 				continue
 			}
 			break

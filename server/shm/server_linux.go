@@ -95,9 +95,6 @@ func (s *shm) Poll(ev *server.Events) {
 	limit := uint16(pollFrames)
 	if ev.Waiting {
 		limit = 1
-		for range TuneHold {
-			fastmem.Relax()
-		}
 	}
 	for _, c := range s.hot {
 		c.poll(ev, limit)
@@ -115,8 +112,13 @@ func (s *shm) Poll(ev *server.Events) {
 // linger looks for a frame in a tight loop.
 func (s *shm) linger(ev *server.Events) {
 	for looks := 0; looks < lingerLooks && len(s.hot) > 0 && s.bell.Load() == quiet; looks += len(s.hot) {
-		for range TuneRelax {
-			fastmem.Relax()
+		if c := s.hot[0]; c.pacer.due != 0 && len(s.hot) == 1 {
+			for c.pacer.early() {
+			}
+		} else {
+			for range TuneRelax {
+				fastmem.Relax()
+			}
 		}
 		for _, c := range s.hot {
 			if !c.mute && c.read(ev, 1) {

@@ -90,7 +90,7 @@ func (c *conn) Transfer(t *server.Transfer) bool {
 	if x.remote = at.plus(t.Offset); !ok {
 		x.err = errUnreachable
 	}
-	if m, mine := t.Memory.(*memory); ok && mine && n >= helpFrom && c.usedJobs != 1<<jobSlots-1 {
+	if m, mine := t.Memory.(*memory); ok && mine && n >= helpFrom && (at.segment == 0 || n >= helpMapped) && c.usedJobs != 1<<jobSlots-1 {
 		if here, reachable := m.locate(t.Local, c); reachable {
 			c.show(&x, here, slot, t.Offset)
 		}

@@ -17,8 +17,8 @@ const (
 	earlyPosts = 64
 	// A burst is a run of posts to one peer with no poll and no pause of
 	// burstGap between them. Where a flush is costly, only its first burstLead
-	// go out at once: enough for a header and a payload.
-	burstLead = 2
+	// go out at once.
+	burstLead = 1
 	burstGap  = 20 * time.Microsecond
 )
 
@@ -42,7 +42,7 @@ func (e *Endpoint) route(kind cq.Kind) (wire.Kind, class) {
 // eager sends a message in one frame if nothing stands in its way.
 func (d *Device) eager(p *peer, frame wire.Kind, c class, space uint32, tag uint64, data []byte) bool {
 	n := len(data)
-	if p.direct>>c&1 == 0 || n > p.eager || frame == wire.PutMD && n > p.surePutMD {
+	if p.direct>>c&1 == 0 || n > p.mappedEager && !p.fits(data) || frame == wire.PutMD && n > p.surePutMD {
 		return false
 	}
 	credit := cost(n)

@@ -49,7 +49,7 @@ func (d *Device) submit(o *op) {
 	case d.closed:
 		d.finish(o, ErrClosed)
 	case p.closing && o.class != answers:
-		d.finish(o, &PeerError{int(p.rank), ErrPeerClosed})
+		d.finish(o, &PeerError{Rank: int(p.rank), Err: ErrPeerClosed})
 	default:
 		d.proceed(o, d.try(o))
 	}
@@ -66,7 +66,7 @@ func (d *Device) start(o *op) step {
 		if s := d.startLeased(o); s != blocked {
 			return s
 		}
-	case o.kind > wire.Reply || n > p.eager || o.kind == wire.PutMD && n > p.surePutMD:
+	case o.kind > wire.Reply || !p.fits(o.buf) || o.kind == wire.PutMD && n > p.surePutMD:
 	case o.kind == wire.Reply:
 		return d.sendWhole(o, 0)
 	case cost(n) <= p.credit:
@@ -98,6 +98,7 @@ func (d *Device) sendOffer(o *op) step {
 	offer := wire.Offer{Kind: o.kind, ID: o.id, Size: o.size(), Arg: o.arg}
 	credit := 0
 	fits := offer.Size <= min(p.eager, p.caps.MaxFrame-wire.MaxOfferHeader)
+	fits = fits && p.fits(o.buf)
 	switch o.kind {
 	case wire.PutMD, wire.Parts:
 		if fits && cost(offer.Size) <= p.credit {
