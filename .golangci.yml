@@ -15,6 +15,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # The embedded hook is used through a method that only package await can name.
+      - linters: [unused]
+        path: ^cq/
+        text: \bhook is unused
 formatters:
   enable:
     - gofmt

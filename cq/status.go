@@ -4,8 +4,11 @@
 //
 // All are safe for concurrent use, and any number of devices may share one. A
 // goroutine that waits on one drives the goroutine-safe devices that it was
-// given to, in a post or as the queue of a tag; a handler's call to Signal does
-// not count. A signal may come on another goroutine before the post has returned.
+// given to, in a post or as the queue of a tag. The program's own call to Signal,
+// as from a handler, does not count: under manual progress, wait for that with
+// the device's ProgressUntil.
+//
+// A signal may come on another goroutine before the post has returned.
 package cq
 
 import (

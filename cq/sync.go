@@ -8,7 +8,7 @@ import (
 	"github.com/golci/golci/internal/await"
 )
 
-// A Sync, or synchronizer, gathers the statuses of a fixed number of
+// A Sync is a synchronizer: it gathers the statuses of a fixed number of
 // operations and hands them over together. It can be used round after round:
 // further signals count towards the next. The zero Sync expects one signal.
 type Sync struct {

@@ -70,6 +70,18 @@ func (t *Table) Set(tag uint64, r Route) {
 	}
 }
 
+// Queues returns the queues of all routes that have one.
+func (t *Table) Queues() (queues []*cq.Queue) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, r := range t.routes {
+		if r.Queue != nil {
+			queues = append(queues, r.Queue)
+		}
+	}
+	return queues
+}
+
 // Lookup returns the route of tag.
 func (t *Table) Lookup(tag uint64) Route {
 	t.mu.RLock()

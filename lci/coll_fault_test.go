@@ -189,7 +189,7 @@ func TestDeathDuringCollective(t *testing.T) {
 
 // Survivors that close as soon as they fail must not get the blame.
 func TestDeathOfProcessDuringCollective(t *testing.T) {
-	for _, name := range []string{"shm", "tcp"} {
+	for _, name := range realServers() {
 		for _, shrink := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, "/shrink=", shrink), func(t *testing.T) {
 				const victim = 2

@@ -69,6 +69,9 @@ func collFootprint(t *testing.T, n int) (bytes, peers float64) {
 }
 
 func TestCollectivesOn4096Ranks(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes ten seconds")
+	}
 	fewBytes, fewPeers := collFootprint(t, 256)
 	bytes, peers := collFootprint(t, 4096)
 	t.Logf("a rank of 256 has %.1f peers and %.0f bytes; of 4,096, %.1f and %.0f", fewPeers, fewBytes, peers, bytes)

@@ -237,7 +237,7 @@ func TestCollectivesOfManyRanks(t *testing.T) {
 }
 
 func TestCollectivesOnRealServers(t *testing.T) {
-	for _, name := range []string{"shm", "tcp"} {
+	for _, name := range realServers() {
 		for _, n := range []int{2, 3} {
 			t.Run(fmt.Sprint(name, n), func(t *testing.T) {
 				config := func(int) lci.Config { return lci.Config{Servers: name} }

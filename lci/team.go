@@ -44,6 +44,7 @@ func (t *Team) Progress() bool { return t.ep.Device.Progress() }
 // ProgressUntil drives the team's device until done reports true, ctx ends or
 // the device is closed. It sleeps while the device is idle. It asks done after
 // each of the device's completions and handlers, and otherwise every 10 ms.
+// The device stands still meanwhile, so done must not wait for anything.
 func (t *Team) ProgressUntil(ctx context.Context, done func() bool) error {
 	return t.ep.Device.ProgressUntil(ctx, done)
 }

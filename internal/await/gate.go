@@ -14,8 +14,9 @@ import (
 type Driver interface {
 	// Claim makes the caller the one goroutine that spins on the device.
 	Claim() bool
-	// Step makes progress once. The caller holds the claim.
-	Step() Outcome
+	// Step makes progress once. The caller holds the claim, and is alone if it
+	// holds no other. Only then are handlers run, since they may wait for any device.
+	Step(alone bool) Outcome
 	// Unclaim gives the claim up.
 	Unclaim()
 	// Parked counts goroutines that park (+1) and wake (-1). The device makes
@@ -34,6 +35,8 @@ const (
 	Worked
 	// Yield says that other goroutines may have become runnable.
 	Yield
+	// Due says that handlers wait for a step that is taken alone.
+	Due
 	// Unclaimed says that the caller has lost its claim.
 	Unclaimed
 )
@@ -133,20 +136,23 @@ func (g *Gate) Wait(ctx context.Context, ready func() bool) error {
 // Spin drives the devices that nobody else spins on, until ready reports true,
 // they have been idle for a while, or ctx ends. It returns ready's last answer.
 func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
-	var claims uint64 // further devices are left to their own goroutines
-	for i, d := range drivers[:min(len(drivers), 64)] {
-		if d.Claim() {
-			claims |= 1 << i
-		}
-	}
+	claims := claim(drivers)
+	defer func() { unclaim(drivers, claims) }() // also if ready panics
 	var backoff Backoff
 	done := false
 	for steps := 1; claims != 0; steps++ {
 		outcome := Idle
 		for i, d := range drivers {
 			if claims>>i&1 != 0 {
-				o := d.Step()
-				if o == Unclaimed {
+				o := d.Step(claims == 1<<i)
+				if o == Due {
+					unclaim(drivers, claims&^(1<<i))
+					claims = 1 << i
+					if o = d.Step(true); o == Unclaimed {
+						claims = 0
+					}
+					claims |= claim(drivers)
+				} else if o == Unclaimed {
 					claims &^= 1 << i
 				}
 				outcome = max(outcome, o)
@@ -164,12 +170,26 @@ func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
 			break
 		}
 	}
+	return done
+}
+
+// claim returns a bit for each driver that it could claim. Those past the first
+// 64 are left to their own goroutines.
+func claim(drivers []Driver) (claims uint64) {
+	for i, d := range drivers[:min(len(drivers), 64)] {
+		if d.Claim() {
+			claims |= 1 << i
+		}
+	}
+	return claims
+}
+
+func unclaim(drivers []Driver, claims uint64) {
 	for i, d := range drivers {
 		if claims>>i&1 != 0 {
 			d.Unclaim()
 		}
 	}
-	return done
 }
 
 // Park sleeps until it is woken. It reports whether the wait is over.

@@ -97,9 +97,12 @@ func (e *Endpoint) Access(kind cq.Kind, h *Handle, offset int, buf []byte, comp 
 
 // Atomic posts an atomic operation.
 func (e *Endpoint) Atomic(h *Handle, offset int, u Update, old *uint64, comp cq.Completion, opts []Option) (Result, error) {
-	f, err := options(opts).check(postOptions)
-	if err != nil {
-		return 0, err
+	var f flags
+	if len(opts) > 0 {
+		var err error
+		if f, err = options(opts).check(postOptions); err != nil {
+			return 0, err
+		}
 	}
 	d := e.Device
 	if l := d.mappedLease(h); l != nil && f&alwaysSignal == 0 && l.update(offset, u, old) {

@@ -75,7 +75,7 @@ func (d *Device) retryLanes() bool {
 		}
 	}
 	tried := len(d.retries) > 0
-	for i := 0; i < len(d.retries); i++ { // advanceLane may append
+	for i := 0; i < len(d.retries); i++ { //nolint:intrange // advanceLane may append
 		d.advanceLane(d.retries[i])
 	}
 	d.retries = d.retries[:0]

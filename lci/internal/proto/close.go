@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/golci/golci/internal/segment"
 	"github.com/golci/golci/lci/internal/wire"
 )
 
@@ -54,7 +55,8 @@ func (rt *Runtime) Close() error {
 	}
 	regions := rt.regions.close()
 	for _, r := range regions {
-		_ = r.PostDeregister(nil) // the program may have started it
+		defer segment.Hold(r.buf).Release() // accepted posts may have their buffers there
+		_ = r.PostDeregister(nil)           // the program may have started it
 	}
 	for _, r := range regions {
 		if r.wait(ctx) != nil {

@@ -121,13 +121,12 @@ func (d *Device) release() {
 	d.unlock()
 }
 
-// flush starts all staged work, and reports whether some still needs polling.
-func (d *Device) flush() (pending bool) {
+// flush starts all staged work.
+func (d *Device) flush() {
 	d.dirty = false
 	for _, s := range d.servers {
-		pending = s.Flush() || pending
+		s.Flush()
 	}
-	return pending
 }
 
 // mail has fn run under the device's lock, at its next progress. It needs no

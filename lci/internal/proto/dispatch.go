@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"reflect"
-	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/handlers"
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/goroutine"
 	"github.com/golci/golci/lci/internal/match"
 )
 
@@ -57,6 +57,9 @@ type runner struct {
 	// running belongs to the runner's goroutine, which has begun so many.
 	running []*arrival
 	begun   int
+
+	goroutine atomic.Uint64 // zero while it is idle
+	older     *runner       // of any device; constant
 }
 
 // due reports whether a function waits to be run.
@@ -72,14 +75,13 @@ func (d *Device) runner(key match.Key) *runner {
 }
 
 // dispatch runs up to limit functions, and those that queue behind them.
-//
-//go:noinline
 func (d *Device) dispatch(limit int) {
 	if len(d.idleRunners) == 0 {
-		d.idleRunners = append(d.idleRunners, new(runner))
+		d.idleRunners = append(d.idleRunners, d.rt.newRunner())
 	}
 	self := d.idleRunners[len(d.idleRunners)-1]
 	d.idleRunners = d.idleRunners[:len(d.idleRunners)-1]
+	self.goroutine.Store(goroutine.Self())
 	d.dispatchers++
 	returned := false
 	defer func() {
@@ -168,6 +170,7 @@ func (d *Device) retire(r *runner) {
 		r.running, r.waiting = nil, nil
 	}
 	d.unlist(r)
+	r.goroutine.Store(0)
 	d.idleRunners = append(d.idleRunners, r)
 	d.dispatchers--
 	d.retryStarved()
@@ -214,22 +217,21 @@ func crashOnPanic(where string) {
 	}
 }
 
-// inHandler reports whether the calling goroutine is within dispatch.
-func inHandler() bool {
-	var pcs [64]uintptr
-	for skip := 2; ; skip += len(pcs) {
-		n := runtime.Callers(skip, pcs[:])
-		for _, pc := range pcs[:n] {
-			if runtime.FuncForPC(pc-1).Entry() == dispatchEntry {
-				return true
-			}
-		}
-		if n < len(pcs) {
-			return false
+// newRunner returns a runner that inHandler knows of.
+func (rt *Runtime) newRunner() *runner {
+	for r := new(runner); ; {
+		if r.older = rt.newestRunner.Load(); rt.newestRunner.CompareAndSwap(r.older, r) {
+			return r
 		}
 	}
 }
 
-var dispatchEntry uintptr
-
-func init() { dispatchEntry = reflect.ValueOf((*Device).dispatch).Pointer() }
+// inHandler reports whether the calling goroutine is within the dispatch of any
+// device. It needs no lock.
+func (rt *Runtime) inHandler() bool {
+	self, r := goroutine.Self(), rt.newestRunner.Load()
+	for r != nil && r.goroutine.Load() != self {
+		r = r.older
+	}
+	return r != nil
+}

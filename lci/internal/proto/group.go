@@ -2,6 +2,8 @@ package proto
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -160,4 +162,22 @@ func (g *Group) route(scope routeScope, tag uint64) (r handlers.Route) {
 		}
 	}
 	return r
+}
+
+// bindQueues has those who wait for the queues that serve all devices drive d,
+// which is new.
+func (rt *Runtime) bindQueues(d *Device) {
+	rt.mu.RLock()
+	groups := slices.Collect(maps.Values(rt.groups))
+	rt.mu.RUnlock()
+	for _, g := range groups {
+		g.mu.Lock()
+		table := g.routes[routeScope{g.id << 1, 0}]
+		g.mu.Unlock()
+		if table != nil {
+			for _, q := range table.Queues() {
+				d.Bind(q)
+			}
+		}
+	}
 }

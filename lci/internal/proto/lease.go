@@ -21,6 +21,7 @@ const shortCopy = 4 << 10
 type lease struct {
 	handle Handle
 	peer   *peer
+	ask    uint64 // the op that asked for it
 	// These are set by the grant, under mu, and constant after it.
 	key    []byte
 	mapped []byte
@@ -48,7 +49,7 @@ type leases struct {
 
 // mappedLease returns the lease that maps h's region, if it is at hand.
 func (d *Device) mappedLease(h *Handle) *lease {
-	if l := d.recent[h.Serial()%uint64(len(d.recent))].Load(); l != nil && l.handle == *h {
+	if l := d.recent[h.Serial()%uint64(len(d.recent))].Load(); l != nil && l.handle.Equal(h) {
 		return l
 	}
 	return nil
@@ -56,7 +57,7 @@ func (d *Device) mappedLease(h *Handle) *lease {
 
 // copy does a put or get on mapped memory, if it is allowed.
 func (l *lease) copy(kind cq.Kind, offset int, buf []byte) bool {
-	if l.handle.Check(uint64(offset), len(buf), kind == cq.Put) != wire.OK {
+	if uint(offset) > uint(len(l.mapped)) || len(buf) > len(l.mapped)-offset || kind == cq.Put && !l.handle.Is(wire.Writable) {
 		return false
 	}
 	l.mu.Lock()
@@ -64,15 +65,21 @@ func (l *lease) copy(kind cq.Kind, offset int, buf []byte) bool {
 		l.mu.Unlock()
 		return false
 	}
-	l.counters.count(kind, 0, len(buf))
+	to, from, c := buf, l.mapped[offset:], &l.counters
+	if kind == cq.Put {
+		to, from = from, to
+		c.Puts, c.PutBytes = c.Puts+1, c.PutBytes+uint64(len(buf))
+	} else {
+		c.Gets, c.GetBytes = c.Gets+1, c.GetBytes+uint64(len(buf))
+	}
 	if len(buf) <= shortCopy {
-		l.move(kind, offset, buf)
+		copy(to, from)
 		l.mu.Unlock()
 		return true
 	}
 	l.users++
 	l.mu.Unlock()
-	l.move(kind, offset, buf)
+	copy(to, from)
 	l.leave()
 	return true
 }
@@ -212,14 +219,14 @@ func (d *Device) askLease(o *op) {
 		*seen = name
 		return
 	}
-	l := &lease{handle: *h, peer: o.peer}
+	ask := d.newOp(o.peer, wire.Lease, answers)
+	l := &lease{handle: *h, peer: o.peer, ask: ask.id}
 	d.leaseMu.Lock()
 	if d.leased == nil {
 		d.leased = map[Handle]*lease{}
 	}
 	d.leased[*h] = l
 	d.leaseMu.Unlock()
-	ask := d.newOp(o.peer, wire.Lease, answers)
 	ask.handle = *h
 	ask.then = func(d *Device, ask *op, err error) {
 		if err != nil {
@@ -246,7 +253,7 @@ func (d *Device) grant(p *peer, id uint64, r *Region) {
 
 func (d *Device) onGrant(ask *op, key []byte) {
 	l := d.leaseOn(&ask.handle)
-	if l == nil { // the revocation came first
+	if l == nil || l.ask != ask.id { // the revocation came first
 		return
 	}
 	l.mu.Lock()
@@ -264,7 +271,7 @@ func (d *Device) onGrant(ask *op, key []byte) {
 func (d *Device) revoke(r *Region, from lessee) {
 	o := d.newOp(d.peer(from.rank), wire.Revoke, answers)
 	o.handle, o.arg = r.handle, uint64(from.device)
-	o.then = func(d *Device, o *op, err error) {
+	o.then = func(d *Device, _ *op, err error) {
 		// A lessee that is gone is as good as one that has answered. If it is
 		// this side that has closed, the region must stay.
 		if !d.closed || !errors.Is(err, ErrClosed) {

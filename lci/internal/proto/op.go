@@ -66,9 +66,9 @@ type op struct {
 	handle Handle
 	old    *uint64
 	// extra is the notification or the operands; notify says that the former is
-	// still to be raised.
-	extra  []byte
-	notify bool
+	// still to be raised, and carried that it went in the offer.
+	extra           []byte
+	notify, carried bool
 	// unleased says that a direct access has failed, so the target must help.
 	unleased bool
 	packet   pool.Packet // released at the end
@@ -157,7 +157,7 @@ func (d *Device) finish(o *op, err error) {
 		return
 	}
 	if o.st.Err == nil && o.seq != 0 {
-		o.peer.count(o.st.Kind, o.kind, o.st.Len)
+		o.peer.countOp(o)
 		if o.notify {
 			d.raise(o)
 			return
@@ -278,16 +278,25 @@ func (d *Device) Backlog() int {
 	return d.backlog
 }
 
-// count adds a finished operation of the user's to c.
-func (c *Counters) count(kind cq.Kind, stage wire.Kind, n int) {
-	switch {
-	case kind == cq.Put && stage != wire.Notify:
+// countOp adds to c what an op of the user's has just done with success.
+func (c *Counters) countOp(o *op) {
+	if o.kind != wire.Notify {
+		c.count(o.st.Kind, o.st.Len)
+	}
+	if o.kind == wire.Notify || o.carried {
+		c.count(cq.Notification, len(o.extra))
+	}
+}
+
+func (c *Counters) count(kind cq.Kind, n int) {
+	switch kind {
+	case cq.Put:
 		c.Puts, c.PutBytes = c.Puts+1, c.PutBytes+uint64(n)
-	case kind == cq.Get && stage != wire.Notify:
+	case cq.Get:
 		c.Gets, c.GetBytes = c.Gets+1, c.GetBytes+uint64(n)
-	case kind == cq.Atomic:
+	case cq.Atomic:
 		c.Atomics++
-	case stage != wire.Notify:
+	default:
 		c.Sent, c.SentBytes = c.Sent+1, c.SentBytes+uint64(n)
 	}
 }

@@ -159,9 +159,13 @@ func (e *Endpoint) putB(dst int, tag uint64, packet pool.Packet, comp cq.Complet
 	o := e.message(p, cq.PutB, space, dst, tag, data)
 	o.st.Packet = packet // the caller's until it is accepted
 	if f&blocking == 0 {
-		f |= alwaysSignal
+		return d.post(o, comp, f|alwaysSignal, opts)
 	}
-	return d.post(o, comp, f, opts)
+	result, err := d.post(o, comp, f, opts)
+	if err == nil {
+		_ = packet.Release() // stale, if a handler's post was queued
+	}
+	return result, err
 }
 
 // refuse unlocks as post would, and returns err.
@@ -191,7 +195,7 @@ func (d *Device) post(o *op, comp cq.Completion, f flags, opts options) (result 
 	o.comp, o.st.Value = comp, opts.value()
 	// A handler that waited for another rank's handlers to catch up could be
 	// what those wait for.
-	detach := f&blocking != 0 && o.class == active && d.dispatchers > 0 && inHandler()
+	detach := f&blocking != 0 && o.class == active && d.rt.inHandler()
 	if detach {
 		o.private()
 		f = f&^blocking | queued
@@ -247,11 +251,13 @@ func (d *Device) accept(o *op, f flags) (Result, error) {
 		return 0, err
 	}
 	d.idlePolls = 0
-	if o.st.Packet = o.st.Packet.Move(); o.comp == nil {
-		o.packet, o.st.Packet = o.st.Packet, pool.Packet{}
+	if f&blocking == 0 { // a caller that waits keeps its packet, in case of failure
+		if o.st.Packet = o.st.Packet.Move(); o.comp == nil {
+			o.packet, o.st.Packet = o.st.Packet, pool.Packet{}
+		}
 	}
 	if step == sent && !o.notify && (o.comp == nil || f&alwaysSignal == 0) {
-		p.count(o.st.Kind, o.kind, o.st.Len)
+		p.countOp(o)
 		d.drop(o)
 		return Done, nil
 	}

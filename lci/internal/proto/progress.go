@@ -146,7 +146,7 @@ func (d *Device) Parked(delta int32) {
 func (d *Device) Closed() bool { return d.gone.Load() }
 
 // Step implements [await.Driver].
-func (d *Device) Step() await.Outcome {
+func (d *Device) Step(alone bool) await.Outcome {
 	if !d.mu.TryLock() {
 		return await.Idle
 	}
@@ -159,10 +159,14 @@ func (d *Device) Step() await.Outcome {
 	if d.due() {
 		// A handler that waits must not run others: it could not go on before
 		// they had returned.
-		if d.dispatchers > 0 {
+		switch {
+		case d.dispatchers > 0:
 			d.staff()
-		} else {
+		case alone:
 			return d.stepThroughHandlers()
+		default:
+			d.mu.Unlock()
+			return await.Due
 		}
 	}
 	if d.woke {
@@ -200,7 +204,10 @@ func (d *Device) waitAsOwner(ctx context.Context, ready func() bool) error {
 	var backoff await.Backoff
 	var idle idleClock
 	for steps := 1; !ready(); steps++ {
-		if d.advanceAll() {
+		d.lock() // a handler that closes the device takes it from its owner
+		worked := d.advanceAll()
+		d.unlock()
+		if worked {
 			backoff, idle = await.Backoff{}, idleClock{}
 		} else if idle.started || !backoff.Pause(true) {
 			if limit, ok := d.arm(&idle, recheck); ok {

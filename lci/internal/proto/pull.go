@@ -135,16 +135,13 @@ func (d *Device) resumeTransfers(p *peer) (worked bool) {
 		worked = true
 	}
 	for o := p.pieces.first; o != nil; o = p.pieces.first {
-		if o.source.Chunk == 0 {
-			before := o.asked
-			if !d.sendData(o) {
-				return worked || o.asked != before
-			}
+		switch before := o.asked; {
+		case o.source.Chunk == 0 && d.sendData(o):
 			d.finish(o, nil)
-		} else if d.startTransfer(o, o.parent.memory, o.buf, o.remote) {
+		case o.source.Chunk > 0 && d.startTransfer(o, o.parent.memory, o.buf, o.remote):
 			p.pieces.remove(o)
-		} else {
-			break
+		default:
+			return worked || o.asked != before
 		}
 		worked = true
 	}

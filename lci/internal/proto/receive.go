@@ -107,8 +107,8 @@ func (e *Endpoint) PostRecv(src int, tag uint64, buf []byte, comp cq.Completion,
 		value = options(opts).value()
 	}
 	d := e.Device
-	rank, _ := e.target(src)
 	d.lock()
+	rank, _ := e.target(src) // under the lock, or the team could be purged in between
 	// The usual receive is exact, from an open peer, and has no message yet.
 	if r := d.freeReceives; rank >= 0 && tag != AnyTag && r != nil && d.isBound(comp) && d.receives.NoWildcards() {
 		key := match.Key{Tag: tag, Space: e.space(), Rank: rank}
@@ -262,7 +262,7 @@ func (e *Endpoint) catch(src int, tag uint64, buf []byte, st *cq.Status) bool {
 	if kind == wire.Send && want.Matches(key) && len(f.Body) <= len(buf) && uint32(f.Peer) < uint32(d.rt.size) {
 		p = d.known(f.Peer)
 	}
-	if p == nil || p.broken || p.gone != nil || !(d.receives.Exact.Empty() && d.receives.NoWildcards()) && d.receives.First(key) != nil {
+	if p == nil || p.broken || p.gone != nil || (!d.receives.Exact.Empty() || !d.receives.NoWildcards()) && d.receives.First(key) != nil {
 		d.digest(0)
 		return false
 	}

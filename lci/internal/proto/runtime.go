@@ -34,6 +34,7 @@ type Runtime struct {
 	regions    registry
 	// routeVersion changes with any route of any group.
 	routeVersion atomic.Uint64
+	newestRunner atomic.Pointer[runner]
 
 	opening sync.Mutex // serialises NewDevice, and guards closed
 	closed  bool
@@ -74,6 +75,7 @@ func (rt *Runtime) NewDevice(exclusive bool) (*Device, error) {
 	all = append(slices.Clip(all), d)
 	rt.devices.Store(&all)
 	if !exclusive {
+		rt.bindQueues(d)
 		d.startBackground()
 	}
 	return d, nil

@@ -82,13 +82,8 @@ func (d *Device) sendWhole(o *op, credit int) step {
 		return blocked
 	}
 	o.peer.credit -= credit
-	if o.kind == wire.Notify {
-		o.peer.countNotification(len(o.buf))
-	}
 	return sent
 }
-
-func (p *peer) countNotification(n int) { p.Sent, p.SentBytes = p.Sent+1, p.SentBytes+uint64(n) }
 
 func (d *Device) sendOffer(o *op) step {
 	p := o.peer
@@ -134,9 +129,8 @@ func (d *Device) sendOffer(o *op) step {
 		return blocked
 	}
 	p.credit -= credit
-	if offer.Flags&wire.HasNotify != 0 || o.kind == wire.Notify {
-		o.notify = false
-		p.countNotification(len(o.extra))
+	if offer.Flags&wire.HasNotify != 0 {
+		o.notify, o.carried = false, true
 	}
 	d.leaveState(o)
 	o.state = offered

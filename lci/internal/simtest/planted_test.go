@@ -40,7 +40,7 @@ var bugs = []struct{ name, old, edit, symptom string }{
 	{"a notification comes before its data",
 		"(*Device).putPulled\n", "(*Device).putPulled; if BUG { o.then = nil; d.putPulled(o, nil) }\n", "wrong at its notification"},
 	{"an unmatched message leaks its packet",
-		"_ = a.packet.Release() // the arrival owned it", "if !BUG { _ = a.packet.Release() }", "out of their pool"},
+		"copy(r.st.Data, a.data)\n\t\td.reclaim(a)", "copy(r.st.Data, a.data); if !BUG { d.reclaim(a) }", "out of their pool"},
 }
 
 // plant returns the overlay file for a copy of package proto with all bugs.

@@ -213,14 +213,7 @@ func (w *world) checkCounters() {
 	for _, s := range w.streams {
 		want += uint64(len(s.receipts))
 	}
-	// A notification counts as sent even if the access that carries it fails.
-	most := want
-	for _, o := range w.ops {
-		if o.atNotice != nil && o.err != nil {
-			most++
-		}
-	}
-	if w.victim == nil && (sent < want || sent > most || received != want) {
+	if w.victim == nil && (sent != want || received != want) {
 		w.failf("the counters say %d messages sent and %d received; there were %d", sent, received, want)
 	}
 }

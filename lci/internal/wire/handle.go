@@ -27,6 +27,11 @@ func NewHandle(rank int, properties uint32, serial uint64, size int, random uint
 	return h
 }
 
+// Equal is ==, without a call.
+func (h *Handle) Equal(o *Handle) bool {
+	return [16]byte(h[:16]) == [16]byte(o[:16]) && [16]byte(h[16:]) == [16]byte(o[16:])
+}
+
 // Rank returns the world rank of the region's owner.
 func (h *Handle) Rank() int { return int(le.Uint32(h[0:])) }
 

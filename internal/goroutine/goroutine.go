@@ -1,0 +1,20 @@
+// Package goroutine tells goroutines apart, so that the library can see whether
+// it was called from a handler.
+package goroutine
+
+import (
+	"bytes"
+	"runtime"
+	"strconv"
+)
+
+// traced returns the number in the heading of the caller's stack trace.
+func traced() uint64 {
+	trace := make([]byte, 32)
+	number := bytes.Fields(trace[:runtime.Stack(trace, false)])[1]
+	id, err := strconv.ParseUint(string(number), 10, 64)
+	if err != nil {
+		panic("goroutine: a stack trace starts with " + strconv.Quote(string(trace)))
+	}
+	return id
+}
