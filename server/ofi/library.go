@@ -29,6 +29,8 @@ var variables = []variable{
 	// Without a shared queue, a message that arrives as a connection closes is
 	// reposted to freed memory.
 	{"FI_OFI_RXM_USE_SRX", "1", false},
+	// Its thread wakes each millisecond by default, which takes 1% of a core.
+	{"FI_PSM2_PROG_INTERVAL", "10000", false},
 	// Addresses travel over the job's sockets, so nothing needs to listen.
 	{"FI_PSM2_NAME_SERVER", "0", false},
 	{"FI_PSM3_NAME_SERVER", "0", false},
@@ -63,7 +65,13 @@ var load = sync.OnceValue(func() error {
 // An errno is one of libfabric's error numbers, which extend the system's.
 type errno int
 
-func (e errno) Error() string { return C.GoString(C.golci_ofi_strerror(C.int(e))) }
+func (e errno) Error() string {
+	text := C.GoString(C.golci_ofi_strerror(C.int(e)))
+	if e == C.FI_EMFILE {
+		text += " (raise `ulimit -n`)"
+	}
+	return text
+}
 
 // hungUp reports whether e says that the peer's endpoint has closed.
 func (e errno) hungUp() bool {

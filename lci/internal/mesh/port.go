@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/golci/golci/server"
 )
@@ -64,7 +66,7 @@ func (n *Network) newPort(index int, owner server.Owner) (*port, error) {
 		s, err := n.opts.driver(name)(opts)
 		if err != nil {
 			p.Close()
-			return nil, fmt.Errorf("opening server %s (LCI_SERVERS can exclude it): %w", name, explain(err))
+			return nil, fmt.Errorf("opening server %s (LCI_SERVERS can exclude it): %w", name, explainOpening(err))
 		}
 		p.servers = append(p.servers, s)
 	}
@@ -141,4 +143,18 @@ func (p *port) Close() error {
 	}
 	clear(p.links)
 	return errors.Join(errs...)
+}
+
+// explainOpening is explain for a server that did not open. A fabric's library
+// may have run out of descriptors, and reported something else.
+func explainOpening(err error) error {
+	const enough = 32
+	var limit syscall.Rlimit
+	if errors.Is(err, syscall.EMFILE) || syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return explain(err)
+	}
+	if open, failure := os.ReadDir("/dev/fd"); errors.Is(failure, syscall.EMFILE) || uint64(len(open))+enough > limit.Cur {
+		return fmt.Errorf("%w (`ulimit -n` is %d, and few descriptors are left)", err, limit.Cur)
+	}
+	return err
 }
