@@ -282,6 +282,7 @@ func TestKilledWhileClosing(t *testing.T) {
 		ready.of(rt.Rank()).write(t, true)
 		_, err = rt.Recv(t.Context(), victim, tagNever, nil)
 		requireNoticed(t, err)
+		require.ErrorIs(t, err, lci.ErrPeerClosed)
 		_, err = rt.Recv(t.Context(), victim, tagTraffic, make([]byte, mib))
 		requireNamesVictim(t, err)
 		s, err := rt.Recv(t.Context(), victim, tagLastWords, make([]byte, 100))

@@ -40,7 +40,8 @@ func floodFrom(rank int) stream {
 }
 
 func TestSevenFloodOne(t *testing.T) {
-	const budget, ranks = 4 * mib, 8
+	// The flood has 90 MiB of payload.
+	const budget, serverBuffers, ranks = 4 * mib, 2 * mib, 8
 	for _, kind := range []string{"sends", "no handler", "undrained queue"} {
 		t.Run(kind, func(t *testing.T) {
 			job{ranks: ranks, config: lci.Config{Budget: budget}}.run(t, func(t testing.TB, rt *lci.Runtime) {
@@ -65,7 +66,7 @@ func TestSevenFloodOne(t *testing.T) {
 					require.NoError(t, err)
 				}
 				grown, stats := liveHeap()-before, rt.Stats()[0]
-				limit := budget + bytesAnOffer*stats.Unmatched
+				limit := budget + bytesAnOffer*stats.Unmatched + serverBuffers
 				t.Logf("%d messages wait in %d KiB of heap, of %d allowed", stats.Unmatched, grown/kib, limit/kib)
 				require.Greater(t, stats.Unmatched, maxOffers)
 				require.Less(t, grown, limit)
