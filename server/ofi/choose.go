@@ -40,15 +40,33 @@ func (o offer) reach() (order int) {
 	return order
 }
 
+// devices returns the kernel's names for the NICs that an offer may use.
+// Providers name their domains each in its own way.
+func (o offer) devices() []string {
+	switch o.core() {
+	case "shm":
+		return nil
+	case "efa":
+		return []string{strings.TrimSuffix(o.nic, "-rdm")}
+	case "verbs":
+		return []string{strings.TrimSuffix(strings.TrimSuffix(o.nic, "-xrc"), "-dgram")}
+	case "opx":
+		if unit, ok := strings.CutPrefix(o.nic, "ib"); ok {
+			return []string{"hfi1_" + unit}
+		}
+	case "psm2":
+		return strings.Split(o.nic, ";")
+	}
+	return []string{o.nic}
+}
+
 func (o offer) permitted(opts server.Options) bool {
 	if opts.OneHost && o.traits().sockets {
-		return o.addr.IsLoopback()
+		return o.addr.IsLoopback() && opts.AllowNIC(o.nic)
 	}
-	if o.traits().shm {
-		return true // it uses no interface
-	}
-	name := strings.TrimSuffix(o.nic, "-rdm") // which efa adds to the kernel's name
-	return (opts.NIC == "" || opts.NIC == name) && opts.AllowNIC(name)
+	return !slices.ContainsFunc(o.devices(), func(name string) bool {
+		return opts.NIC != "" && opts.NIC != name || !opts.AllowNIC(name)
+	})
 }
 
 // choose takes the first provider that is permitted, since libfabric lists the
@@ -61,7 +79,7 @@ func choose(offers []offer, opts server.Options) (offer, error) {
 		}
 	}
 	if usable == nil {
-		return offer{}, fmt.Errorf("the settings permit none of libfabric's interfaces (%s)", describe(offers))
+		return offer{}, fmt.Errorf("none of libfabric's interfaces (%s) suits this rank: see LCI_NICS and FI_PROVIDER", describe(offers))
 	}
 	best := slices.MinFunc(usable, func(a, b offer) int { return cmp.Compare(a.reach(), b.reach()) })
 	var nics []offer

@@ -26,6 +26,11 @@ func TestChoose(t *testing.T) {
 		cxi1      = offer{provider: "cxi", fabric: "cxi", nic: "cxi1"}
 		cray      = append([]offer{cxi0, cxi0, cxi1, cxi1}, ip...)
 		efa       = offer{provider: "efa", fabric: "efa", nic: "rdmap0s6-rdm"}
+		opx       = offer{provider: "opx", nic: "ib1"}
+		bothHFIs  = offer{provider: "psm2", nic: "hfi1_0;hfi1_1"}
+		hfi1      = offer{provider: "psm2", nic: "hfi1_1"}
+		xrc       = offer{provider: "verbs;ofi_rxm", nic: "mlx5_0-xrc"}
+		dgram     = offer{provider: "verbs;ofi_rxd", nic: "mlx5_0-dgram"}
 		shm       = offer{provider: "shm", nic: "shm"}
 	)
 	for _, c := range []struct {
@@ -36,7 +41,7 @@ func TestChoose(t *testing.T) {
 		want   offer
 	}{
 		{"one host stays on loopback", ip, server.Options{OneHost: true}, "", lo},
-		{"whatever the NIC", ip, server.Options{OneHost: true, NIC: "eth0"}, "lo", lo},
+		{"whatever the NIC", ip, server.Options{OneHost: true, NIC: "mlx5_0"}, "", lo},
 		{"many hosts need a routable address", ip, server.Options{}, "", eth0},
 		{"ranks keep to one subnet", ip, server.Options{Rank: 1}, "", eth0},
 		{"named NIC", ip, server.Options{NIC: "eth1"}, "", eth1},
@@ -46,6 +51,10 @@ func TestChoose(t *testing.T) {
 		{"devices take turns", cray, server.Options{Rank: 1, Device: 1}, "", cxi0},
 		{"the NIC picks the provider", cray, server.Options{NIC: "eth1"}, "", eth1},
 		{"NICs have the kernel's names", []offer{eth0, efa}, server.Options{NIC: "rdmap0s6"}, "", efa},
+		{"also on opx", []offer{eth0, opx}, server.Options{NIC: "hfi1_1"}, "", opx},
+		{"a denied NIC under other names", []offer{xrc, dgram, eth0}, server.Options{}, "mlx5_0", eth0},
+		{"a denied NIC among several", []offer{bothHFIs, hfi1}, server.Options{}, "hfi1_0", hfi1},
+		{"denied loopback", []offer{lo, shm}, server.Options{OneHost: true}, "lo", shm},
 		{"shm has no NIC", []offer{shm}, server.Options{NIC: "eth0"}, "shm", shm},
 	} {
 		c.opts.AllowNIC = func(name string) bool { return name != c.deny }

@@ -27,6 +27,8 @@ type Request struct {
 	Built []string
 	// Custom names the program's own servers, best first.
 	Custom []string
+	// Provider is the list in FI_PROVIDER, which narrows what libfabric offers.
+	Provider string
 	// OneHost says that all ranks can share memory.
 	OneHost bool
 }
@@ -215,6 +217,9 @@ func (o option) find(m Machine, r Request) (nics []NIC, why string) {
 		if nics == nil && why == "" {
 			why = absent(o.server)
 		}
+		if nics != nil && o.server == OFI && onlyIP(r.Provider) {
+			return nil, "FI_PROVIDER allows no provider for " + string(o.kind)
+		}
 		return nics, why
 	case o.server == TCP || o.server == OFI && !r.OneHost:
 		return interfaces(m, r.NICs, r.OneHost)
@@ -222,6 +227,16 @@ func (o option) find(m Machine, r Request) (nics []NIC, why string) {
 		return nil, "" // the library's own shared memory
 	}
 	return nil, absent(o.server)
+}
+
+// onlyIP reports whether a list of libfabric's providers has only those that run
+// on IP interfaces or within a host.
+func onlyIP(providers string) bool {
+	cores := slices.DeleteFunc(strings.FieldsFunc(strings.ToLower(providers), func(r rune) bool { return r == ',' || r == ';' }),
+		func(name string) bool { return strings.HasPrefix(name, "ofi_") })
+	return len(cores) > 0 && !slices.ContainsFunc(cores, func(name string) bool {
+		return !slices.Contains([]string{"tcp", "net", "udp", "sockets", "shm"}, name)
+	})
 }
 
 // absent is the reason for a server that has no device at all.

@@ -49,6 +49,7 @@ func TestChoose(t *testing.T) {
 	for name, c := range map[string]struct {
 		machine       Machine
 		servers, nics string
+		provider      string
 		built, custom []string // built is all, by default
 		oneHost       bool
 
@@ -98,6 +99,11 @@ func TestChoose(t *testing.T) {
 		"a pattern may miss":       {machine: host(), nics: "^virbr*", want: "shm/tcp [eth0] [eth0]"},
 		"own server, own NIC name": {machine: host(), custom: []string{"mine"}, nics: "odd0", want: "shm/mine [] [eth0]"},
 
+		"an IP provider on a fabric":   {machine: infiniBand, servers: "shm,ofi", provider: "tcp;ofi_rxm", want: "shm/ofi [ib0] [ib0 eth0]"},
+		"an IP provider does not rank": {machine: slingshot, provider: "TCP,shm", want: "shm/tcp [eth0] [eth0]"},
+		"the fabric's own provider":    {machine: slingshot, provider: "tcp,cxi", nics: "cxi0", want: "shm/ofi [cxi0] [eth0]"},
+		"an excluded IP provider":      {machine: slingshot, provider: "^tcp", nics: "cxi0", want: "shm/ofi [cxi0] [eth0]"},
+
 		"shm between hosts": {machine: host(), servers: "shm", fails: []string{"shm: reaches the ranks on this host, and no others", "tcp: excluded by LCI_SERVERS"}},
 		"not built":         {machine: infiniBand, servers: "ibv", built: plain, oneHost: true, fails: []string{"ibv: not in this binary: build with cgo and -tags ibv"}},
 		"no hardware":       {machine: host(dev("efa_0", EFA, 0)), servers: "ibv,psm2", fails: []string{"ibv: no InfiniBand or RoCE device", "psm2: no Omni-Path device"}},
@@ -112,7 +118,7 @@ func TestChoose(t *testing.T) {
 			if c.built == nil {
 				c.built = Known
 			}
-			r := Request{mustFilter(t, c.servers), mustFilter(t, c.nics), c.built, c.custom, c.oneHost}
+			r := Request{mustFilter(t, c.servers), mustFilter(t, c.nics), c.built, c.custom, c.provider, c.oneHost}
 			p, err := Choose(func() Machine { return c.machine }, r)
 			for _, want := range c.fails {
 				require.ErrorContains(t, err, want)

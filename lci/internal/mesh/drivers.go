@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/golci/golci/lci/internal/choose"
@@ -17,7 +18,10 @@ var built = map[string]openFunc{choose.TCP: tcp.Open}
 
 // Request returns what to choose servers for.
 func (o *Options) Request(oneHost bool) choose.Request {
-	r := choose.Request{Servers: o.Servers, NICs: o.NICs, Built: slices.Collect(maps.Keys(built)), OneHost: oneHost}
+	r := choose.Request{
+		Servers: o.Servers, NICs: o.NICs, Built: slices.Collect(maps.Keys(built)),
+		Provider: os.Getenv("FI_PROVIDER"), OneHost: oneHost,
+	}
 	for _, d := range o.Drivers {
 		r.Custom = append(r.Custom, d.Name)
 	}

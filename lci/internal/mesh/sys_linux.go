@@ -57,7 +57,6 @@ func dialWithin(ctx context.Context, addr netip.AddrPort, timeout time.Duration)
 // limitBackoff keeps retransmissions and probes of a full window at most d
 // apart. Before Linux 6.15 it does nothing, and they grow to two minutes.
 func limitBackoff(fd int, d time.Duration) {
-
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_RTO_MAX_MS, int(min(d, 2*time.Minute).Milliseconds()))
 }
 
