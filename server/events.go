@@ -55,4 +55,6 @@ type Sleep struct {
 }
 
 // MaxBlindSleep is the longest that a device sleeps under [Sleep.Blind].
-const MaxBlindSleep = 10 * time.Millisecond
+// Waking can cost 250 µs in a virtual machine, and an idle rank is to use less
+// than 1% of a core.
+const MaxBlindSleep = 50 * time.Millisecond

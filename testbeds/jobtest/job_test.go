@@ -38,19 +38,34 @@ func cpuTime(t testing.TB) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// Rank 0 waits in Recv, and rank 1 outside the library.
+// Rank 0 waits in Recv, and rank 1 outside the library. Falling asleep takes a
+// while and the other rank may end it early, so one quiet second is enough.
 func TestIdleJobSleeps(t *testing.T) {
 	processes.Run(t, 2, func(t testing.TB, rt *lci.Runtime) {
-		const idle = 2 * time.Second
+		const most = time.Second / 100
 		require.NoError(t, exchange(t, rt.Team, 1-rt.Rank(), 1<<20))
-		before := cpuTime(t)
-		if rt.Rank() == 1 {
-			time.Sleep(idle)
+		received := make(chan error, 1)
+		if rt.Rank() == 0 {
+			go func() {
+				_, err := rt.Recv(t.Context(), 1, 1, nil)
+				received <- err
+			}()
 		}
+		used := most
+		for try := 0; try < 8 && used >= most; try++ {
+			before := cpuTime(t)
+			time.Sleep(time.Second)
+			used = cpuTime(t) - before
+		}
+		t.Logf("%v of CPU in a second", used)
+		require.Less(t, used, most)
+
 		require.NoError(t, exchange(t, rt.Team, 1-rt.Rank(), 8))
-		used := cpuTime(t) - before
-		t.Logf("%v of CPU in %v", used, idle)
-		require.Less(t, used, idle/4)
+		if rt.Rank() == 0 {
+			require.NoError(t, <-received)
+		} else {
+			require.NoError(t, rt.Send(t.Context(), 0, 1, nil))
+		}
 	})
 }
 
