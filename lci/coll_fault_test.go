@@ -241,3 +241,22 @@ func TestCancelledCollective(t *testing.T) {
 		})
 	}
 }
+
+func TestFailureOfACollectiveAsksNoAllocator(t *testing.T) {
+	config := func(int) lci.Config {
+		return lci.Config{Allocator: func(_ int, tag uint64, _ int) ([]byte, error) {
+			t.Errorf("the allocator was asked for tag %d, which the program never sent", tag)
+			return nil, errors.ErrUnsupported
+		}}
+	}
+	lcitest.Options{Config: config}.Run(t, 3, func(t testing.TB, rt *lci.Runtime) {
+		ctx := soon(t)
+		require.NoError(t, rt.Barrier(ctx))
+		if rt.Rank() != 0 {
+			require.ErrorIs(t, rt.Barrier(ctx), lci.ErrAbandoned)
+		}
+		members, err := shrinkUntilWhole(ctx, rt.Team)
+		require.NoError(t, err)
+		require.Len(t, members, 3)
+	})
+}

@@ -129,3 +129,31 @@ func TestBlockingPostBesideAHandlerWaits(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 	})
 }
+
+// The first handler would be buried under the second if it ran that one itself.
+func TestWaitingHandlerRunsNoHandlerOfAnotherDevice(t *testing.T) {
+	underManualProgress(t, 1, func(t testing.TB, rt *lci.Runtime) {
+		ctx, received := soon(t), make(chan struct{})
+		second, err := rt.NewDevice()
+		require.NoError(t, err)
+		var ended cq.Counter
+		rt.HandleFunc(1, func(lci.Message) {
+			_, err := second.Recv(ctx, 0, 0, nil)
+			close(received)
+			ended.Signal(cq.Status{Err: err})
+		})
+		rt.HandleFunc(2, func(lci.Message) {
+			err := second.Send(ctx, 0, 0, nil)
+			select {
+			case <-received:
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+			ended.Signal(cq.Status{Err: err})
+		})
+		accepted(t)(second.PutCopy(0, 2, nil))
+		accepted(t)(rt.PutCopy(0, 1, nil))
+		require.NoError(t, rt.ProgressUntil(t.Context(), func() bool { return ended.Count() == 2 }))
+		require.NoError(t, ended.Err())
+	})
+}

@@ -88,7 +88,7 @@ func (t *Team) tell(ranks []int, f *failure) {
 	slices.Sort(ranks)
 	for _, rank := range slices.Compact(ranks) {
 		t.ch.Tell(cq.Send, rank, proto.LastingTag, f.notice)
-		t.ch.Tell(cq.PutMD, rank, t.noticeTag(), f.notice)
+		t.ch.Tell(cq.PutB, rank, t.noticeTag(), f.notice)
 	}
 }
 

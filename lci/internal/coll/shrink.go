@@ -75,7 +75,7 @@ func (a *agreement) reach(ctx context.Context, offer []byte) (decision []byte, l
 	for rank := range me {
 		leader = a.team.World(rank)
 		a.world.Tell(cq.Send, leader, a.tag, offer)
-		a.world.Tell(cq.PutMD, leader, a.tag, nil)
+		a.world.Tell(cq.PutB, leader, a.tag, nil)
 		if decision, err = a.hear(ctx, leader); err != nil {
 			return nil, -1, err
 		} else if len(decision) > 0 {
@@ -84,7 +84,7 @@ func (a *agreement) reach(ctx context.Context, offer []byte) (decision []byte, l
 	}
 	// A rank that has a decision, or has given up, makes no offer: it is asked.
 	for rank := me + 1; rank < n; rank++ {
-		a.world.Tell(cq.PutMD, a.team.World(rank), a.tag, nil)
+		a.world.Tell(cq.PutB, a.team.World(rank), a.tag, nil)
 	}
 	var adopted []byte
 	var waiting []int

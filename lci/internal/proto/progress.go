@@ -32,8 +32,10 @@ type progress struct {
 	sleep server.Sleep
 
 	// These need no lock.
-	claimed  atomic.Bool
-	parked   atomic.Int32
+	claimed atomic.Bool
+	parked  atomic.Int32
+	// woken counts the blocking calls that are over, and have not run yet.
+	woken    atomic.Int32
 	activity await.Gate // woken after any work
 	alarm    *await.Alarm
 	kicks    chan struct{}
@@ -160,7 +162,7 @@ func (d *Device) Step(alone bool) await.Outcome {
 		// A handler that waits must not run others: it could not go on before
 		// they had returned.
 		switch {
-		case d.dispatchers > 0:
+		case d.dispatchers > 0 || d.rt.inHandler():
 			d.staff()
 		case alone:
 			return d.stepThroughHandlers()
