@@ -48,6 +48,8 @@ type Transfer struct {
 	// Token pairs a Send with a Receive. It is unique among the open Receives
 	// of the receiving server, over all its peers.
 	Token uint64
+	// PeerBusy is a hint that the peer has transfers from this side to make.
+	PeerBusy bool
 }
 
 // Access says what peers may do with registered memory. Local transfers may

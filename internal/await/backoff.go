@@ -63,16 +63,19 @@ func (b *Backoff) yield(share bool) bool {
 	if Lockstep.Load() {
 		return true
 	}
+	// While other waiters take turns on this processor, that is yielding enough.
+	if b.yields++; share && yielding.Load() > 0 && b.yields%16 != 0 {
+		gosched()
+		return true
+	}
 	before := Now()
-	if b.yields++; b.yields == 1 {
+	if b.since == 0 {
 		b.since = before
 	}
 	// Gosched wakes an idle thread, which a crowded host can ill afford, so there
 	// it is rare unless another waiter is known to want the processor.
 	if share && (!Crowded() || yielding.Load() > 0 || b.yields%16 == 0) {
-		yielding.Add(1)
-		runtime.Gosched()
-		yielding.Add(-1)
+		gosched()
 	}
 	yieldThread()
 	after := Now()
@@ -86,6 +89,12 @@ func (b *Backoff) yield(share bool) bool {
 	}
 	// The count ends the spin under a clock that stands still, as in synctest.
 	return after-b.since < spinTime && b.yields < 1000
+}
+
+func gosched() {
+	yielding.Add(1)
+	runtime.Gosched()
+	yielding.Add(-1)
 }
 
 // Nudge lets other goroutines and processes run, for a caller that polls in a

@@ -1,6 +1,7 @@
 package fastmem
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,20 @@ func TestStreamAgreesWithCopy(t *testing.T) {
 			Stream(got[offset:], src[3:][:n])
 			copy(want[offset:], src[3:][:n])
 			require.Equal(t, want, got, "offset %d, length %d", offset, n)
+		}
+	}
+}
+
+func TestCopyAgreesWithCopy(t *testing.T) {
+	const n = 3*copyPiece + 5
+	mem := make([]byte, 2*n+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(mem)
+	for _, apart := range []int{0, 1, copyPiece + 1, n - 1, n} {
+		for _, at := range [][2]int{{0, apart}, {apart, 0}} {
+			got, want := bytes.Clone(mem), bytes.Clone(mem)
+			Copy(got[at[0]:], got[at[1]:][:n])
+			copy(want[at[0]:], want[at[1]:][:n])
+			require.True(t, bytes.Equal(want, got), "to %d from %d", at[0], at[1])
 		}
 	}
 }

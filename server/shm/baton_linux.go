@@ -15,8 +15,8 @@ type baton struct {
 
 // A pacer keeps a side from looking for a reply too early. Each look takes the
 // baton's cache line away from the peer, who is about to write it, and then the
-// line makes three trips in place of one. Half the time that replies have been
-// taking is about when a look just meets one.
+// line makes three trips in place of one. A look takes about two fifths of a round
+// trip, so it is due after three fifths of the time that replies have been taking.
 type pacer struct {
 	// due is the tick at which to look, or zero.
 	due      int64
@@ -53,8 +53,8 @@ func (p *pacer) caught(echo bool) {
 		p.wait = 0
 	} else if p.passes >= paceEvery {
 		p.passes = 0
-		half := min(max((fastmem.Ticks()-p.passedAt)*tuneK/100, 0), maxWait)
-		p.wait = min(half, p.wait+(half-p.wait)/4) // down at once, up by degrees
+		wait := min(max((fastmem.Ticks()-p.passedAt)*3/5, 0), maxWait)
+		p.wait = min(wait, p.wait+(wait-p.wait)/4) // down at once, up by degrees
 	}
 }
 

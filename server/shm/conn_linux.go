@@ -31,10 +31,12 @@ type conn struct {
 	held         int
 	batons       [batons]baton
 	mine, theirs *side
-	short, echo  bool
-	looks        uint8
-	pacer        pacer
-	copier       copier
+	// short says that the frame last passed fitted one line, and echo that the
+	// last to come was a reply in place. looks counts the calls to catch.
+	short, echo bool
+	looks       uint8
+	pacer       pacer
+	copier      copier
 
 	transfers []transfer
 	usedJobs  uint16
@@ -56,7 +58,7 @@ type conn struct {
 
 // Caps implements [server.Conn].
 func (c *conn) Caps() server.Caps {
-	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: eagerLimit, MappedEager: mappedEager, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: eagerLimit, Durable: true}
+	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, MappedEager: mappedEager, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Durable: true}
 	if c.srv.noRMA {
 		caps.Bulk, caps.MappedEager = server.NoBulk, 0
 	}

@@ -26,10 +26,6 @@ type copier struct {
 func (c *copier) copy(dst, src []byte) {
 	c.count++
 	phase := c.count % sampleEvery
-	if tuneMode >= 0 {
-		store(dst, src, tuneMode == 1)
-		return
-	}
 	if phase > 1 || !fastmem.CanStream {
 		store(dst, src, c.stream)
 		return

@@ -15,6 +15,7 @@ const (
 	maxFrame   = 32<<10 + 512
 	headerSize = 16 // a header word and the tag
 	batons     = 2
+	maxBaton   = 4<<10 + 128
 	batonSpan  = 2 * page
 	jobSlots   = 16
 )

@@ -44,6 +44,9 @@ func (s *shm) Register(buf []byte, _ server.Access) (server.Memory, error) {
 	}
 	m := s.spare[len(s.spare)-1]
 	s.spare, m.buf, m.segment = s.spare[:len(s.spare)-1], buf, segment.Hold(buf)
+	if m.segment == nil {
+		s.promoter.note(buf)
+	}
 	return m, nil
 }
 

@@ -5,8 +5,17 @@ import (
 	"github.com/golci/golci/server"
 )
 
-// pollFrames bounds the frames that one connection adds to a Poll.
-var pollFrames = uint16(tune("FRAMES", 16))
+const (
+	// pollFrames bounds the frames that one connection adds to a Poll. A reader
+	// that takes few at a time keeps clear of the lines that are being written.
+	pollFrames = 16
+	// A body has lines of its own from alignFrom bytes on, and may be written
+	// with streaming stores from streamFrom on.
+	alignFrom  = 1 << 10
+	streamFrom = 2 << 10
+	// ownAhead is how far beyond its next few records a writer asks for lines.
+	ownAhead = 4 * fastmem.Line
+)
 
 // A writer appends records to a ring. The word after its last record is always
 // zero, and is zeroed before that record is published, so old payload is never
@@ -15,7 +24,7 @@ type writer struct {
 	ring []byte
 	// pos counts the bytes written. It may reach limit, by the reader's last word.
 	pos, limit uint64
-	// owned is how far lines have been asked for ahead of pos.
+	// owned is the position at which to ask for lines again.
 	owned uint64
 	seq   uint16
 }

@@ -37,6 +37,7 @@ type shm struct {
 	noRMA      bool
 	memories   []*memory // by slot
 	spare      []*memory
+	promoter   promoter
 	homeFD     int
 	home       []byte
 	wake       int
@@ -113,12 +114,11 @@ func (s *shm) Poll(ev *server.Events) {
 func (s *shm) linger(ev *server.Events) {
 	for looks := 0; looks < lingerLooks && len(s.hot) > 0 && s.bell.Load() == quiet; looks += len(s.hot) {
 		if c := s.hot[0]; c.pacer.due != 0 && len(s.hot) == 1 {
-			for c.pacer.early() {
+			for early := true; early; {
+				early = c.pacer.early()
 			}
 		} else {
-			for range TuneRelax {
-				fastmem.Relax()
-			}
+			fastmem.Relax()
 		}
 		for _, c := range s.hot {
 			if !c.mute && c.read(ev, 1) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/server"
 )
 
@@ -15,6 +16,13 @@ const (
 	maxTransfer = 8 << 20
 	// maxOpen bounds a connection's open transfers.
 	maxOpen = 64
+	// Below these sizes frames are faster than a plain copy from library memory,
+	// and than cross-memory attach for a put or get.
+	mappedEager = 8 << 10
+	minAttach   = 16 << 10
+	// From these sizes on, help pays for cross-memory attach and for a plain copy.
+	helpFrom   = 16 << 10
+	helpMapped = 128 << 10
 	// pollBytes bounds what a connection copies in one Poll, but for one chunk.
 	pollBytes = 1 << 20
 	// A transfer is cut into at most maxChunks. More would share the work more
@@ -90,7 +98,7 @@ func (c *conn) Transfer(t *server.Transfer) bool {
 	if x.remote = at.plus(t.Offset); !ok {
 		x.err = errUnreachable
 	}
-	if m, mine := t.Memory.(*memory); ok && mine && n >= helpFrom && (at.segment == 0 || n >= helpMapped) && c.usedJobs != 1<<jobSlots-1 {
+	if m, mine := t.Memory.(*memory); ok && mine && !t.PeerBusy && n >= helpFrom && (at.segment == 0 || n >= helpMapped) && c.usedJobs != 1<<jobSlots-1 {
 		if here, reachable := m.locate(t.Local, c); reachable {
 			c.show(&x, here, slot, t.Offset)
 		}
@@ -138,9 +146,9 @@ func (c *conn) show(x *transfer, here location, slot, offset uint64) {
 func (c *conn) move(local []byte, remote location, write bool) error {
 	if _, mem := c.view(remote, len(local)); mem != nil {
 		if write {
-			copy(mem, local)
+			fastmem.Copy(mem, local)
 		} else {
-			copy(local, mem)
+			fastmem.Copy(local, mem)
 		}
 		return nil
 	}

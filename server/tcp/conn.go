@@ -24,6 +24,9 @@ const (
 	// kindChunk marks a control record that is followed by the next Head bytes
 	// of the transfer whose token is Tag.
 	kindChunk = 1
+	// kindLent is kindChunk for a transfer whose end a kindReceipt must answer.
+	kindLent    = 2
+	kindReceipt = 3
 )
 
 type conn struct {
@@ -40,6 +43,7 @@ type conn struct {
 type transfer struct {
 	id, token uint64
 	rest      []byte // not yet in a chunk
+	lent      bool
 }
 
 // takeOver closes sock, and returns a descriptor for the same socket that Go's
@@ -122,7 +126,7 @@ func (c *conn) Transfer(t *server.Transfer) bool {
 	if c.cause != nil || len(*queue) == maxTransfers {
 		return false
 	}
-	*queue = append(*queue, transfer{t.ID, t.Token, t.Local})
+	*queue = append(*queue, transfer{t.ID, t.Token, t.Local, canLend && t.Op == server.Send && len(t.Local) >= lendFrom})
 	if t.Op == server.Send {
 		c.stage()
 	}
@@ -144,7 +148,8 @@ func (c *conn) Shut(cause error) {
 // abandon ends the open transfers, and forgets what is half sent or half read.
 func (c *conn) abandon() {
 	s := c.server
-	for _, queue := range [...][]transfer{c.sends, c.receives} {
+	c.recall()
+	for _, queue := range [...][]transfer{c.sends, c.loans, c.receives} {
 		for _, t := range queue {
 			s.done = append(s.done, server.Done{ID: t.id, Err: c.cause})
 		}

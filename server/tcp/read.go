@@ -84,6 +84,10 @@ func (c *conn) parse(ev *server.Events) (err error) {
 		if !ok {
 			return err
 		}
+		if record.Kind == kindReceipt && c.onReceipt(record.Tag) {
+			c.parsed += frames.HeaderSize
+			continue
+		}
 		if err := c.expect(record); err != nil {
 			return err
 		}
@@ -96,7 +100,7 @@ func (c *conn) parse(ev *server.Events) (err error) {
 
 // expect finds the place for the chunk that record announces.
 func (c *conn) expect(record frames.Control) error {
-	if record.Kind != kindChunk {
+	if record.Kind != kindChunk && record.Kind != kindLent {
 		return fmt.Errorf("a record has the unknown kind %d", record.Kind)
 	}
 	c.filling = slices.IndexFunc(c.receives, func(t transfer) bool { return t.token == record.Tag })
@@ -107,6 +111,7 @@ func (c *conn) expect(record frames.Control) error {
 	if record.Head == 0 || uint64(record.Head) > uint64(len(t.rest)) {
 		return fmt.Errorf("a chunk of %d bytes came for a receive that lacks %d", record.Head, len(t.rest))
 	}
+	t.lent = record.Kind == kindLent
 	c.place, t.rest = t.rest[:record.Head], t.rest[record.Head:]
 	return nil
 }
@@ -118,7 +123,14 @@ func (c *conn) placed(n int) {
 	}
 	c.place = nil
 	if t := c.receives[c.filling]; len(t.rest) == 0 {
-		c.server.done = append(c.server.done, server.Done{ID: t.id})
+		done := server.Done{ID: t.id}
+		if t.lent && c.wasReset() {
+			done.Err = server.ErrHangUp
+		} else if t.lent {
+			c.receipts = append(c.receipts, t.token)
+			c.stage()
+		}
+		c.server.done = append(c.server.done, done)
 		c.receives = slices.Delete(c.receives, c.filling, c.filling+1)
 	}
 }

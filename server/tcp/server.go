@@ -4,7 +4,8 @@
 // It takes each socket out of Go's network poller and drives it with
 // non-blocking system calls. Frames are gathered into one write. The data of a
 // transfer goes between them in chunks, straight from the sender's buffer and
-// into the receiver's. A connection holds buffers only while they hold bytes.
+// into the receiver's; on Linux the kernel is lent the pages of a large one, and
+// does not copy them on the way out. A connection holds buffers only while they hold bytes.
 package tcp
 
 import (
@@ -35,6 +36,8 @@ type tcpServer struct {
 	// roomMade says that a refused Send could now succeed.
 	roomMade bool
 	buffers  bufferPool
+	pipe     pipe
+	piper    *conn // has bytes in the pipe
 
 	mu     sync.Mutex
 	linked map[*conn]struct{} // own a socket; Link adds to it
@@ -141,7 +144,9 @@ func (s *tcpServer) Arm(sleep *server.Sleep) bool {
 func (s *tcpServer) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.pipe.close()
 	for c := range s.linked {
+		c.recall()
 		unix.Close(c.fd)
 	}
 	s.watch.close()

@@ -88,7 +88,7 @@ func TestStreamCutAtEveryByte(t *testing.T) {
 func TestBadBytes(t *testing.T) {
 	for want, stream := range map[string][]byte{
 		"longer than":    frames.AppendHeader(nil, 0, 0, maxFrame+1),
-		"unknown kind 2": frames.AppendControl(nil, frames.Control{Kind: 2}),
+		"unknown kind 9": frames.AppendControl(nil, frames.Control{Kind: 9}),
 		"the token 0x8":  chunk(nil, 8, "a"),
 		"chunk of 0":     chunk(nil, 7, ""),
 		"lacks 2":        chunk(chunk(nil, 7, "a"), 7, "bcd"),

@@ -18,6 +18,11 @@ type writer struct {
 	written, cut int
 	chunk        []byte // of sends[0], whose record ends at cut
 	sends        []transfer
+	// piped is how much of chunk is in the server's pipe. loans are the Sends that
+	// await their receipts, and receipts the tokens of those owed to the peer.
+	piped    int
+	loans    []transfer
+	receipts []uint64
 
 	isWriter bool // in tcpServer.writers
 	blocked  bool // the socket did not take all of the last write
@@ -31,7 +36,7 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 		}
 	}
 	c.out = frames.AppendHeader(c.out, head, tag, len(body))
-	if len(c.out)+len(body) >= writeAt && !c.blocked {
+	if len(c.out)+len(body) >= writeAt && !c.blocked && len(c.chunk) == 0 {
 		body = c.write(body)
 	}
 	c.out = append(c.out, body...)
@@ -72,6 +77,9 @@ func (c *conn) stage() {
 // flush writes what it can, and reports whether anything is left.
 func (c *conn) flush() (pending bool) {
 	for budget := quantum; c.cause == nil; {
+		if len(c.receipts) > 0 {
+			c.appendReceipts()
+		}
 		if len(c.chunk) == 0 && len(c.sends) > 0 {
 			c.startChunk()
 		}
@@ -84,7 +92,10 @@ func (c *conn) flush() (pending bool) {
 			return true
 		}
 		budget -= len(c.out) + len(c.chunk)
-		if c.write(nil); c.blocked {
+		if !c.lend() {
+			c.write(nil)
+		}
+		if c.blocked {
 			return true
 		}
 	}
@@ -101,7 +112,11 @@ func (c *conn) startChunk() {
 	}
 	t := &c.sends[0]
 	n := min(len(t.rest), quantum)
-	c.out = frames.AppendControl(c.out, frames.Control{Kind: kindChunk, Head: uint32(n), Tag: t.token})
+	kind := uint8(kindChunk)
+	if t.lent {
+		kind = kindLent
+	}
+	c.out = frames.AppendControl(c.out, frames.Control{Kind: kind, Head: uint32(n), Tag: t.token})
 	c.cut, c.chunk, t.rest = len(c.out), t.rest[:n], t.rest[n:]
 }
 
@@ -134,20 +149,29 @@ func (c *conn) write(body []byte) []byte {
 		}
 	}
 	c.written += take(len(c.out) - c.written)
+	c.recycle()
+	c.blocked = len(c.out)+len(c.chunk)+len(body) > n
+	return body[n:]
+}
+
+// recycle empties out once all of it is written.
+func (c *conn) recycle() {
 	if c.written == len(c.out) {
 		c.out, c.written, c.cut = c.out[:0], 0, 0
 		if c.refused {
 			c.refused, c.server.roomMade = false, true
 		}
 	}
-	c.blocked = len(c.out)+len(c.chunk)+len(body) > n
-	return body[n:]
 }
 
 func (c *conn) endChunk() {
 	c.chunk = nil
 	if t := c.sends[0]; len(t.rest) == 0 {
-		c.server.done = append(c.server.done, server.Done{ID: t.id})
+		if t.lent {
+			c.loans = append(c.loans, t)
+		} else {
+			c.server.done = append(c.server.done, server.Done{ID: t.id})
+		}
 		c.sends = slices.Delete(c.sends, 0, 1)
 	}
 }

@@ -1,6 +1,10 @@
 package coll
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/golci/golci/internal/fastmem"
+)
 
 // A step is one action of a plan. Sends and receives only start, and a wait
 // ends them all.
@@ -90,7 +94,7 @@ func (p *plan) local(s *step) {
 	case doCombine:
 		p.kernel(s.dst, s.a, s.b)
 	case doCopy:
-		copy(s.dst, s.a)
+		fastmem.Copy(s.dst, s.a)
 	case doPack:
 		for i := s.arg; i < len(s.a); i += 2 * s.arg {
 			copy(s.dst[(i-s.arg)/2:], s.a[i:min(i+s.arg, len(s.a))])

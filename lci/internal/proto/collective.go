@@ -13,14 +13,6 @@ import (
 // LastingTag is the first tag that no [Channel] revokes.
 const LastingTag = 1 << 62
 
-// A glance has glancePolls polls. After glanceMisses that fail, only one wait in
-// glanceRetry begins with one.
-const (
-	glancePolls  = 32
-	glanceMisses = 4
-	glanceRetry  = 32
-)
-
 // A Channel carries the messages of a group's collectives on one device, whose
 // tags count the collectives. Its methods take the device's lock.
 type Channel struct {
@@ -28,9 +20,6 @@ type Channel struct {
 	// Tags from revoked on fail with err.
 	revoked uint64
 	err     error
-	// misses counts the waits since a glance last succeeded.
-	misses  uint
-	glancer waiter
 }
 
 // Channel returns a channel in the private space of e's collectives.
@@ -96,7 +85,8 @@ func (c *Channel) Send(dst int, tag uint64, data []byte, comp cq.Completion) (po
 }
 
 // Tell sends constant data, if dst is there to take it, even from a group that
-// has been freed. The kind is [cq.Send] or [cq.PutMD].
+// has been freed. The kind is [cq.Send] or [cq.PutB], which unlike a PutMD
+// the program's allocator cannot refuse.
 func (c *Channel) Tell(kind cq.Kind, dst int, tag uint64, data []byte) {
 	rank, space := c.member(dst)
 	d := c.Device
@@ -125,12 +115,7 @@ func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, com
 		return false, nil
 	}
 	if r.comp = comp; a == nil {
-		if d.receives.Push(&r.node); comp == nil && c.glance(r) {
-			err = r.st.Err
-			d.freeReceive(r)
-			d.release()
-			return false, err
-		}
+		d.receives.Push(&r.node)
 	}
 	if comp == nil {
 		d.block(&r.call)
@@ -152,26 +137,6 @@ func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, com
 	d.freeReceive(r)
 	d.unlock()
 	return false, err
-}
-
-// glance polls a few times without giving up the lock, and reports whether that
-// ended r. Ranks in step wait for about one hop, which is no longer than it
-// takes to set up a wait. Where glances fail, they become rare.
-func (c *Channel) glance(r *receive) bool {
-	d := c.Device
-	if c.misses++; c.misses > glanceMisses && c.misses%glanceRetry != 0 {
-		return false
-	}
-	r.waiter = &c.glancer
-	for i := 0; i < glancePolls && !c.glancer.done.Load(); i++ {
-		d.pollForCaller()
-	}
-	r.waiter = nil
-	if !c.glancer.done.Swap(false) {
-		return false
-	}
-	c.misses = 0
-	return true
 }
 
 // Peek returns a copy of the oldest message from src with tag, if that has

@@ -17,11 +17,21 @@ type call struct {
 	waiter *waiter
 }
 
+// A waiter is a goroutine in a blocking call.
 type waiter struct {
-	done atomic.Bool
-	gate await.Gate
-	next *waiter
+	state atomic.Uint32
+	wake  chan struct{}
+	next  *waiter
 }
+
+// The states of a waiter.
+const (
+	waiting = iota
+	parked
+	over
+)
+
+func (w *waiter) over() bool { return w.state.Load() == over }
 
 // block makes c report to the calling goroutine, which then calls sleepOn.
 func (d *Device) block(c *call) {
@@ -29,8 +39,7 @@ func (d *Device) block(c *call) {
 	if w != nil {
 		d.freeWaiters = w.next
 	} else {
-		w = new(waiter)
-		w.gate.Bind(d)
+		w = &waiter{wake: make(chan struct{}, 1)}
 	}
 	c.waiter = w
 }
@@ -39,23 +48,57 @@ func (d *Device) block(c *call) {
 // calls cancel under the lock and waits on.
 func (d *Device) sleepOn(ctx context.Context, c *call, cancel func(error)) {
 	w := c.waiter
-	err := d.Wait(ctx, &w.gate, w.done.Load)
+	d.outwait(ctx, w)
 	d.lock()
-	if !w.done.Load() {
-		cancel(err)
+	if !w.over() {
+		cancel(ctx.Err())
 		d.leave()
-		_ = d.Wait(context.Background(), &w.gate, w.done.Load) // only a context fails it
+		d.outwait(context.Background(), w)
 		d.lock()
 	}
-	w.done.Store(false)
+	w.state.Store(waiting)
 	c.waiter, w.next, d.freeWaiters = nil, d.freeWaiters, w
+}
+
+// outwait returns when w is over or ctx has ended. It is called without the lock.
+func (d *Device) outwait(ctx context.Context, w *waiter) {
+	if d.exclusive {
+		_ = d.waitAsOwner(ctx, w.over) // the caller asks ctx
+		return
+	}
+	// Those who have been woken need the processor more than a spin does.
+	for !w.over() && (d.woken.Load() > 0 || !await.Spin(ctx, d.activity.Drivers(), w.over)) && ctx.Err() == nil {
+		if !await.Lockstep.Load() && w.state.CompareAndSwap(waiting, parked) {
+			d.Parked(+1)
+			d.park(ctx.Done(), w)
+			d.Parked(-1)
+		}
+	}
+}
+
+func (d *Device) park(cancel <-chan struct{}, w *waiter) {
+	if cancel != nil {
+		select {
+		case <-w.wake:
+			d.woken.Add(-1)
+			return
+		case <-cancel:
+			if w.state.CompareAndSwap(parked, waiting) {
+				return
+			}
+		}
+	}
+	<-w.wake
+	d.woken.Add(-1)
 }
 
 // report tells the caller c.st. It returns false if a waiter will free c.
 func (d *Device) report(c *call) (free bool) {
 	if w := c.waiter; w != nil {
-		w.done.Store(true)
-		w.gate.WakeAll()
+		if w.state.Swap(over) == parked {
+			d.woken.Add(1)
+			w.wake <- struct{}{}
+		}
 		return false
 	}
 	if c.comp != nil {

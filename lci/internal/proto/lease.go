@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/server"
@@ -79,7 +80,7 @@ func (l *lease) copy(kind cq.Kind, offset int, buf []byte) bool {
 	}
 	l.users++
 	l.mu.Unlock()
-	copy(to, from)
+	fastmem.Copy(to, from)
 	l.leave()
 	return true
 }

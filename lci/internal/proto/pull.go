@@ -115,6 +115,7 @@ func (d *Device) sendPull(o *op, pull wire.Pull) {
 func (d *Device) startTransfer(o *op, memory server.Memory, local []byte, token uint64) bool {
 	t := &d.transfer
 	*t = server.Transfer{Op: o.move, ID: o.id, Local: local, Memory: memory, Key: o.source.Key, Offset: o.source.Offset + uint64(o.asked), Token: token}
+	t.PeerBusy = o.peer.offers[tagged]+o.peer.offers[active]+o.peer.offers[collective] > 0
 	ok := o.peer.conn.Transfer(t)
 	if t.Local, t.Memory = nil, nil; ok {
 		o.open++

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/server"
 )
 
@@ -59,9 +60,9 @@ func (s *self) Send(head uint32, tag uint64, body []byte) bool {
 func (s *self) Transfer(t *server.Transfer) bool {
 	remote := s.memories[binary.LittleEndian.Uint32(t.Key)].buf[t.Offset:]
 	if t.Op == server.Read {
-		copy(t.Local, remote)
+		fastmem.Copy(t.Local, remote)
 	} else {
-		copy(remote, t.Local)
+		fastmem.Copy(remote, t.Local)
 	}
 	s.done = append(s.done, server.Done{ID: t.ID})
 	return true
