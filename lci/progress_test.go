@@ -14,9 +14,9 @@ import (
 	"github.com/golci/golci/lci/lcitest"
 )
 
-// underManualProgress runs body where only the goroutines that wait drive devices.
-func underManualProgress(t *testing.T, ranks int, body func(testing.TB, *lci.Runtime)) {
-	lcitest.Options{Config: func(int) lci.Config { return lci.Config{ManualProgress: true} }}.Run(t, ranks, body)
+// underManualProgress runs body on a lone rank, whose devices only waiters drive.
+func underManualProgress(t *testing.T, body func(testing.TB, *lci.Runtime)) {
+	lcitest.Options{Config: func(int) lci.Config { return lci.Config{ManualProgress: true} }}.Run(t, 1, body)
 }
 
 // soon returns a context that turns a hang into an error.
@@ -27,7 +27,7 @@ func soon(t testing.TB) context.Context {
 }
 
 func TestHandlerWaitsOnAnotherDeviceOfItsDriver(t *testing.T) {
-	underManualProgress(t, 1, func(t testing.TB, rt *lci.Runtime) {
+	underManualProgress(t, func(t testing.TB, rt *lci.Runtime) {
 		ctx, q := soon(t), cq.New()
 		second, err := rt.NewDevice()
 		require.NoError(t, err)
@@ -45,7 +45,7 @@ func TestHandlerWaitsOnAnotherDeviceOfItsDriver(t *testing.T) {
 }
 
 func TestQueueOfATagDrivesLaterDevices(t *testing.T) {
-	underManualProgress(t, 1, func(t testing.TB, rt *lci.Runtime) {
+	underManualProgress(t, func(t testing.TB, rt *lci.Runtime) {
 		q := cq.New()
 		rt.HandleQueue(1, q)
 		later, err := rt.NewDevice()
@@ -57,7 +57,7 @@ func TestQueueOfATagDrivesLaterDevices(t *testing.T) {
 }
 
 func TestCounterOfAHandlerNeedsProgressUntil(t *testing.T) {
-	underManualProgress(t, 1, func(t testing.TB, rt *lci.Runtime) {
+	underManualProgress(t, func(t testing.TB, rt *lci.Runtime) {
 		var handled cq.Counter
 		rt.HandleFunc(1, func(lci.Message) { handled.Add(1) })
 		accepted(t)(rt.PutMD(0, 1, nil, nil))
@@ -69,7 +69,7 @@ func TestCounterOfAHandlerNeedsProgressUntil(t *testing.T) {
 }
 
 func TestDeviceOutlivesAPanicInItsWaiter(t *testing.T) {
-	underManualProgress(t, 1, func(t testing.TB, rt *lci.Runtime) {
+	underManualProgress(t, func(t testing.TB, rt *lci.Runtime) {
 		ctx, asked := soon(t), 0
 		require.Panics(t, func() {
 			_ = rt.ProgressUntil(ctx, func() bool {
@@ -132,7 +132,7 @@ func TestBlockingPostBesideAHandlerWaits(t *testing.T) {
 
 // The first handler would be buried under the second if it ran that one itself.
 func TestWaitingHandlerRunsNoHandlerOfAnotherDevice(t *testing.T) {
-	underManualProgress(t, 1, func(t testing.TB, rt *lci.Runtime) {
+	underManualProgress(t, func(t testing.TB, rt *lci.Runtime) {
 		ctx, received := soon(t), make(chan struct{})
 		second, err := rt.NewDevice()
 		require.NoError(t, err)

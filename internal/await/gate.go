@@ -145,14 +145,15 @@ func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
 		for i, d := range drivers {
 			if claims>>i&1 != 0 {
 				o := d.Step(claims == 1<<i)
-				if o == Due {
+				switch o {
+				case Due:
 					unclaim(drivers, claims&^(1<<i))
 					claims = 1 << i
 					if o = d.Step(true); o == Unclaimed {
 						claims = 0
 					}
 					claims |= claim(drivers)
-				} else if o == Unclaimed {
+				case Unclaimed:
 					claims &^= 1 << i
 				}
 				outcome = max(outcome, o)
