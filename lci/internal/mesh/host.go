@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/golci/golci/internal/auth"
+	"github.com/golci/golci/server"
 )
 
 // abstractSockets says that Unix sockets can have names outside the file system.
@@ -145,13 +146,17 @@ func (n *Network) nameHost(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	defer sock.Close()
-	return func() {}, auth.Guard(ctx, sock, func() error {
+	err = auth.Guard(ctx, sock, func() error {
 		name, err := io.ReadAll(io.LimitReader(sock, 64))
 		if n.host = string(name); n.host == "" {
 			return cmp.Or(err, io.ErrUnexpectedEOF)
 		}
 		return err
 	})
+	if errors.Is(n.blame(err), server.ErrHangUp) { // it has died, and the next fence says who it was
+		return n.nameHost(ctx)
+	}
+	return func() {}, err
 }
 
 func hostOf(rank int) string { return fmt.Sprint("host of rank ", rank) }

@@ -195,6 +195,7 @@ func (p *port) lose(l *link, err error) {
 	if l.ctx.Err() != nil {
 		return
 	}
+	p.net.reportShortage(err)
 	cause := p.net.blame(err)
 	l.cancel(cause)
 	p.net.opts.Logger.Debug("lost", "peer", l.peer, "device", p.index, "cause", cause)
