@@ -296,6 +296,9 @@ func TestKilledWhileClosing(t *testing.T) {
 // A survivor's opening fails, or else its first receive does.
 func TestKilledWhileOpening(t *testing.T) {
 	onEachServer(t, func(t *testing.T, servers string) {
+		if servers == "tcp" { // a rank that has died can be taken for one on another host
+			t.Setenv("LCI_NICS", "lo")
+		}
 		for range repeats(10) {
 			withVictim.runOn(t, servers, func(t testing.TB, first *lci.Runtime) {
 				before := closeFirst(t, first)
