@@ -13,6 +13,7 @@ import (
 // A Job is the networks of all ranks. Its methods are safe for concurrent use.
 type Job struct {
 	cfg                Config
+	registrations      atomic.Int64
 	registered, mapped atomic.Int64
 
 	// mu guards who is open and linked, and orders the calls to Linked and
@@ -68,6 +69,8 @@ func (j *Job) Aborted() *Abort {
 type Usage struct {
 	// Pairs is the number of connections ever made.
 	Pairs int
+	// Registrations is the number of times that a buffer was ever registered.
+	Registrations int
 	// Registered and Mapped count the buffers that are so now.
 	Registered, Mapped int
 }
@@ -76,7 +79,7 @@ type Usage struct {
 func (j *Job) Usage() Usage {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return Usage{j.pairs, int(j.registered.Load()), int(j.mapped.Load())}
+	return Usage{j.pairs, int(j.registrations.Load()), int(j.registered.Load()), int(j.mapped.Load())}
 }
 
 func (j *Job) host(rank int) int {

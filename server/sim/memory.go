@@ -40,6 +40,7 @@ func (e *endpoint) Register(buf []byte, access server.Access) (server.Memory, er
 	m := &memory{endpoint: e, id: e.lastKey, buf: buf, access: access,
 		noKey: e.dice.roll(e.faults.NoKey), noMap: e.dice.roll(e.faults.NoMap)}
 	e.port.network.job.registered.Add(1)
+	e.port.network.job.registrations.Add(1)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.memory[m.id] = m
