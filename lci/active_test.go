@@ -3,6 +3,8 @@ package lci_test
 import (
 	"bytes"
 	"errors"
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
+	"github.com/golci/golci/lci/lcitest"
 	"github.com/golci/golci/pool"
 )
 
@@ -112,6 +115,47 @@ func TestPutMDParts(t *testing.T) {
 			require.Equal(t, parts, st.Parts)
 		}
 		require.NoError(t, rt.Barrier(t.Context()))
+	})
+}
+
+// A run of small messages is handed over together. Some of its handlers keep
+// their packets, and one ends its goroutine.
+func TestRunOfSmallMessages(t *testing.T) {
+	const n = 100
+	lcitest.Options{Config: func(int) lci.Config { return lci.Config{ManualProgress: true} }}.Run(t, 1, func(t testing.TB, rt *lci.Runtime) {
+		var got [][]byte
+		var kept []pool.Packet
+		rt.HandleFunc(1, func(m lci.Message) {
+			if len(got)%3 == 0 {
+				kept, got = append(kept, m.Keep()), append(got, m.Data)
+			} else {
+				got = append(got, bytes.Clone(m.Data))
+			}
+			if len(got) == 5 {
+				runtime.Goexit()
+			}
+		})
+		var want [][]byte
+		for round := range 4 {
+			for i := range n {
+				want = append(want, pattern(len(want), 1+i%64))
+				if round == 1 {
+					must(t)(rt.PutMD(0, 1, want[len(want)-1], nil))
+				} else {
+					must(t)(rt.PutCopy(0, 1, want[len(want)-1]))
+				}
+			}
+			for len(got) < len(want) {
+				var progress sync.WaitGroup
+				progress.Go(func() { rt.Progress() })
+				progress.Wait()
+			}
+		}
+		require.Equal(t, want, got)
+		for _, packet := range kept {
+			require.NoError(t, packet.Release())
+		}
+		require.Zero(t, rt.Stats()[0].Packets)
 	})
 }
 

@@ -142,6 +142,9 @@ type Caps struct {
 	// Gather says that a Flush costs far more than a Send, so that the
 	// protocol should gather a burst of frames before it flushes.
 	Gather bool
+	// Prompt says that Send delivers by itself, but for a rare race, so that the
+	// Flush can be left to a Poll within a few milliseconds.
+	Prompt bool
 	// Durable says that flushed frames arrive even if this side closes next.
 	Durable bool
 	// OwnsSocket says that the Conn has taken over the socket given to Link:

@@ -79,7 +79,7 @@ func (s *sender) send() error {
 	return s.wait(posted)
 }
 
-// postPlain posts the first n of a window of sends or putmds with nothing in
+// postPlain posts the first n of a window, unless it is of packets, with nothing in
 // between, since at their rates a few branches would show. It stops at a Retry.
 func (s *sender) postPlain() (n, posted int, err error) {
 	team, peer, tag, c, opts := s.dev.Team, s.peer, s.tag, s.c, s.try
@@ -100,6 +100,18 @@ func (s *sender) postPlain() (n, posted int, err error) {
 	case cq.PutMD:
 		for ; n < len(slots); n++ {
 			if result, err = team.PutMD(peer, tag, slots[n], c, opts...); !accepted() {
+				break
+			}
+		}
+	case cq.Put:
+		for h, start := s.target.handle, s.target.start; n < len(slots); n++ {
+			if result, err = team.Put(h, start+n*s.size, slots[n], c, opts...); !accepted() {
+				break
+			}
+		}
+	case cq.Get:
+		for h, start := s.target.handle, s.target.start; n < len(slots); n++ {
+			if result, err = team.Get(h, start+n*s.size, slots[n], c, opts...); !accepted() {
 				break
 			}
 		}

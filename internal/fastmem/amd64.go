@@ -27,6 +27,9 @@ func Fence() {
 // Own starts to fetch the cache lines of b for writing.
 func Own(b []byte) { prefetchWrite(unsafe.SliceData(b), len(b)) }
 
+// Fetch starts to fetch the cache lines of b for reading.
+func Fetch(b []byte) { prefetchRead(unsafe.SliceData(b), len(b)) }
+
 // Stream copies src to dst past the caches, so that it waits for no line that
 // another core holds. It is ordered before a later Publish.
 func Stream(dst, src []byte) {
@@ -50,6 +53,9 @@ func Ticks() int64
 
 //go:noescape
 func prefetchWrite(p *byte, n int)
+
+//go:noescape
+func prefetchRead(p *byte, n int)
 
 //go:noescape
 func streamLines(dst, src *byte, n int)

@@ -27,6 +27,18 @@ next:
 	JG   next
 	RET
 
+// func prefetchRead(p *byte, n int)
+TEXT ·prefetchRead(SB), NOSPLIT, $0-16
+	MOVQ p+0(FP), AX
+	MOVQ n+8(FP), CX
+
+next:
+	PREFETCHT0 (AX)
+	ADDQ $64, AX
+	SUBQ $64, CX
+	JG   next
+	RET
+
 // func streamLines(dst, src *byte, n int)
 // dst is aligned to a line, and n is a positive multiple of one.
 TEXT ·streamLines(SB), NOSPLIT, $0-24

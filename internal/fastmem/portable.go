@@ -17,6 +17,9 @@ func Fence() {}
 // Own starts to fetch the cache lines of b for writing.
 func Own([]byte) {}
 
+// Fetch starts to fetch the cache lines of b for reading.
+func Fetch([]byte) {}
+
 // Stream copies src to dst past the caches.
 func Stream(dst, src []byte) { copy(dst, src) }
 

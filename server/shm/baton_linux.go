@@ -50,7 +50,7 @@ func (p *pacer) early() bool {
 
 func (p *pacer) caught(echo bool) {
 	if !echo {
-		p.wait = 0
+		p.wait, p.passes = 0, 0
 	} else if p.passes >= paceEvery {
 		p.passes = 0
 		wait := min(max((fastmem.Ticks()-p.passedAt)*3/5, 0), maxWait)
@@ -64,7 +64,9 @@ func (c *conn) pass(head uint32, tag uint64, body []byte) {
 	mem := c.batons[c.held].mem
 	copy(mem[headerSize:], body)
 	c.commit(headerAt(mem, 0), head, uint16(len(body))|c.side<<batonSide, tag)
-	c.pacer.passed()
+	if c.echo {
+		c.pacer.passed()
+	}
 	c.short = headerSize+len(body) <= fastmem.Line
 }
 

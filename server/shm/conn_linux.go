@@ -58,7 +58,7 @@ type conn struct {
 
 // Caps implements [server.Conn].
 func (c *conn) Caps() server.Caps {
-	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, MappedEager: mappedEager, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Durable: true}
+	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, MappedEager: mappedEager, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Prompt: true, Durable: true}
 	if c.srv.noRMA {
 		caps.Bulk, caps.MappedEager = server.NoBulk, 0
 	}
@@ -71,8 +71,18 @@ func (c *conn) Start() {
 	c.heat()
 }
 
-// touch notes that the next Flush has something to tell the peer.
+// touch follows a record. It wakes a peer that is seen to be parked, and leaves
+// the fenced look, for one that is parking just now, to the next Flush.
 func (c *conn) touch() {
+	if !c.staged || c.theirs.parked.Load() != 0 {
+		c.stage()
+	}
+}
+
+func (c *conn) stage() {
+	if c.theirs.parked.Load() != 0 {
+		c.ring()
+	}
 	if !c.staged {
 		c.staged = true
 		c.srv.staged = append(c.srv.staged, c)

@@ -8,7 +8,8 @@ import (
 const (
 	// pollFrames bounds the frames that one connection adds to a Poll. A reader
 	// that takes few at a time keeps clear of the lines that are being written.
-	pollFrames = 16
+	pollFrames = 8
+	fetchAhead = 2 << 10
 	// A body has lines of its own from alignFrom bytes on, and may be written
 	// with streaming stores from streamFrom on.
 	alignFrom  = 1 << 10
@@ -154,6 +155,7 @@ func (c *conn) publishRead() {
 // read reports up to limit frames that have come, and whether there were any.
 func (c *conn) read(ev *server.Events, limit uint16) bool {
 	r := &c.in
+	from := r.pos
 	ring, first, stop := r.ring, r.seq, r.pos+uint64(len(r.ring)/8)
 	for r.seq-first < limit && r.pos < stop {
 		at := int(r.pos) & (len(ring) - 1)
@@ -179,6 +181,10 @@ func (c *conn) read(ev *server.Events, limit uint16) bool {
 		}
 		r.pos += uint64(end - at)
 		c.report(ev, head, h.tag, ring[start:start+n:start+n])
+	}
+	if r.seq-first >= pollFrames { // the writer is ahead, so the next lines are free to fetch
+		at := int(r.pos) & (len(ring) - 1)
+		fastmem.Fetch(ring[at:min(at+min(2*int(r.pos-from), fetchAhead), len(ring))])
 	}
 	return r.seq != first
 }

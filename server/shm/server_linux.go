@@ -76,9 +76,7 @@ func Open(opts server.Options) (server.Server, error) {
 func (s *shm) Flush() (pending bool) {
 	for _, c := range s.staged {
 		c.staged = false
-		if fastmem.Fence(); c.theirs.parked.Load() != 0 { // notify, inlined
-			c.ring()
-		}
+		c.notify()
 		pending = pending || len(c.transfers) > 0
 	}
 	s.staged = s.staged[:0]

@@ -95,7 +95,19 @@ func (d *Device) onActives(p *peer, frames []server.Frame) (n int) {
 			break
 		}
 		bytes += len(f.Body)
-		d.onActive(p, activeKinds[kind], key, route, f.Body)
+	}
+	for run := frames[:n]; len(run) > 0; {
+		taken := bundled(run)
+		if taken > 0 && route.Func != nil && d.lanes.Empty() && !d.closing {
+			a := d.newArrival(p, activeKinds[kind], key, 0)
+			d.storeBundle(a, run[:taken])
+			a.to.Func, a.rank = route.Func, route.rank(p)
+			d.ready.push(a)
+		} else {
+			taken = 1
+			d.onActive(p, activeKinds[kind], key, route, run[0].Body)
+		}
+		run = run[taken:]
 	}
 	d.arrived(p, n, bytes)
 	return n
@@ -120,11 +132,6 @@ func (d *Device) onActive(p *peer, kind cq.Kind, key match.Key, route *cachedRou
 		d.hold(p, a.credit)
 	} else {
 		d.store(a, payload)
-	}
-	if d.lanes.Empty() && route.Func != nil {
-		a.to.Func, a.rank = route.Func, route.rank(p)
-		d.ready.push(a)
-		return
 	}
 	if d.lanes.First(key) == nil && d.direct(a, route) {
 		d.handOver(a)

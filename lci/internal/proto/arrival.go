@@ -32,6 +32,7 @@ type content struct {
 	data   []byte
 	parts  [][]byte
 	packet pool.Packet
+	bundle *bundle // in place of data and packet
 	// credit and pulled are what it takes of the device's budget.
 	credit, pulled int
 	// to is where an active message goes, once that is settled.
@@ -73,18 +74,12 @@ func (d *Device) unpull(a *arrival) {
 
 // store copies a payload that came unasked into a.
 func (d *Device) store(a *arrival, payload []byte) {
-	switch n := len(payload); {
-	case n == 0 && a.kind != cq.IncomingB:
-	case n <= smallPacket && a.spare != pool.Packet{}:
-		a.packet, a.spare = a.spare, pool.Packet{}
-		d.spares--
-		if len(a.packet.Bytes()) != n {
-			_ = a.packet.Resize(n) // it is ours, and has the room
+	if n := len(payload); n > 0 || a.kind == cq.IncomingB {
+		if n <= smallPacket {
+			a.packet, a.spare = a.spare, pool.Packet{}
 		}
-	default:
-		a.packet, _ = d.Pool.Get(n) // frames are checked against the limit
+		a.data = d.reuse(&a.packet, n)
 	}
-	a.data = a.packet.Bytes()
 	copy(a.data, payload)
 	a.credit = cost(len(payload))
 	d.hold(a.peer, a.credit)
@@ -95,10 +90,13 @@ const smallPacket = 64
 
 // reclaim takes a's packet back, unless a handler has kept it.
 func (d *Device) reclaim(a *arrival) {
-	if len(a.data) > smallPacket || a.spare != (pool.Packet{}) {
+	switch {
+	case a.bundle != nil:
+		d.reclaimBundle(a)
+	case len(a.data) > smallPacket || a.spare != pool.Packet{}:
 		_ = a.packet.Release()
-	} else if a.spare = a.packet.Move(); a.spare != (pool.Packet{}) {
-		d.spares++
+	default:
+		a.spare = d.keepSpare(a.packet)
 	}
 }
 

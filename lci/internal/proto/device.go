@@ -51,7 +51,8 @@ type Device struct {
 
 	freeReceives *receive
 	freeArrivals *arrival
-	spares       int             // the packets that arrivals keep for reuse
+	freeBundles  *bundle
+	spares       int             // the packets that arrivals and bundles keep for reuse
 	scratch      []byte          // an outgoing body
 	key          []byte          // an outgoing key
 	transfer     server.Transfer // an outgoing transfer

@@ -14,6 +14,7 @@ import (
 	"github.com/golci/golci/internal/await"
 	"github.com/golci/golci/internal/goroutine"
 	"github.com/golci/golci/lci/internal/match"
+	"github.com/golci/golci/pool"
 )
 
 const (
@@ -137,11 +138,21 @@ func (d *Device) run(r *runner) {
 		d.rouse() // the handler may wait for what that starts
 	}
 	d.unlock()
-	m := handlers.Message{Tag: r.key.Tag, Device: d.index}
 	for _, a := range r.running {
-		m.Kind, m.Rank, m.Data, m.Parts, m.Packet = a.kind, a.rank, a.data, a.parts, a.packet
+		b := a.bundle
+		if b == nil {
+			r.begun++
+			a.to.Func(handlers.Message{Kind: a.kind, Rank: a.rank, Tag: r.key.Tag, Device: d.index, Data: a.data, Parts: a.parts, Packet: a.packet})
+			continue
+		}
+		for i := b.begun; i < b.n; i++ {
+			var packet pool.Packet
+			if b.begun++; a.kind != cq.IncomingMD {
+				packet = b.packets[i]
+			}
+			a.to.Func(handlers.Message{Kind: a.kind, Rank: a.rank, Tag: r.key.Tag, Device: d.index, Data: b.data[i], Packet: packet})
+		}
 		r.begun++
-		a.to.Func(m)
 	}
 	d.lock()
 	d.recycle(r)

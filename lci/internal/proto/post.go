@@ -55,6 +55,16 @@ func (d *Device) eager(p *peer, frame wire.Kind, c class, space uint32, tag uint
 	return true
 }
 
+// canWait leaves the flush for p to the next poll, if p hardly needs it and
+// that poll is coming anyway.
+func (d *Device) canWait(p *peer) bool {
+	if !p.caps.Prompt || d.asleep {
+		return false
+	}
+	d.dirty = true
+	return true
+}
+
 // dispatchTo flushes what was just staged for p, unless it is part of a burst
 // that the next poll can flush with more. It unlocks.
 func (d *Device) dispatchTo(p *peer, now bool) {
@@ -120,7 +130,11 @@ func (e *Endpoint) Post(kind cq.Kind, dst int, tag uint64, data []byte, comp cq.
 	d.lock()
 	p := d.known(rank)
 	if p != nil && f&alwaysSignal == 0 && d.eager(p, frame, c, space, tag, data) {
-		d.dispatchTo(p, c == collective || f&blocking != 0 && !d.attended())
+		if f&blocking == 0 && d.canWait(p) {
+			d.unlock()
+		} else {
+			d.dispatchTo(p, c == collective || f&blocking != 0 && !d.attended())
+		}
 		return Done, nil
 	}
 	return d.post(e.message(d.peer(rank), kind, space, dst, tag, data), comp, f, opts)
@@ -150,13 +164,17 @@ func (e *Endpoint) putB(dst int, tag uint64, packet pool.Packet, comp cq.Complet
 	if data == nil {
 		return 0, d.refuse(f, fmt.Errorf("%w: %w", ErrInvalid, pool.ErrNotOwned))
 	}
-	p := d.peer(rank)
+	p := d.known(rank)
 	frame, c := e.route(cq.PutB)
-	if comp == nil && f&batched == 0 && d.eager(p, frame, c, space, tag, data) {
-		d.dispatchTo(p, f&blocking != 0 && !d.attended())
+	if p != nil && comp == nil && f&batched == 0 && d.eager(p, frame, c, space, tag, data) {
+		if f&blocking == 0 && d.canWait(p) {
+			d.unlock()
+		} else {
+			d.dispatchTo(p, f&blocking != 0 && !d.attended())
+		}
 		return Done, packet.Release()
 	}
-	o := e.message(p, cq.PutB, space, dst, tag, data)
+	o := e.message(d.peer(rank), cq.PutB, space, dst, tag, data)
 	o.st.Packet = packet // the caller's until it is accepted
 	if f&blocking == 0 {
 		return d.post(o, comp, f|alwaysSignal, opts)

@@ -29,7 +29,8 @@ func NewHandle(rank int, properties uint32, serial uint64, size int, random uint
 
 // Equal is ==, without a call.
 func (h *Handle) Equal(o *Handle) bool {
-	return [16]byte(h[:16]) == [16]byte(o[:16]) && [16]byte(h[16:]) == [16]byte(o[16:])
+	return le.Uint64(h[0:]) == le.Uint64(o[0:]) && le.Uint64(h[8:]) == le.Uint64(o[8:]) &&
+		le.Uint64(h[16:]) == le.Uint64(o[16:]) && le.Uint64(h[24:]) == le.Uint64(o[24:])
 }
 
 // Rank returns the world rank of the region's owner.
