@@ -81,6 +81,18 @@ func checkPollFlushes(j *job) {
 	}
 }
 
+func checkPrompt(j *job) {
+	j.sleepy = true
+	a, b := j.pair()
+	skipUnless(j.caps.Prompt)
+	for range 5 {
+		j.until("the receiver's sleep", func() bool { return b.sleep != nil }, b)
+		a.send(b, 1)
+		a.stage()
+		j.until("a frame sent with neither Flush nor Poll", func() bool { return b.to(a).received == a.to(b).quota }, b)
+	}
+}
+
 // fill sends to a rank that does not poll, until Send keeps refusing.
 func (j *job) fill(a, b *rank) {
 	const unbounded = 256 << 20

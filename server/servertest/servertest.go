@@ -64,6 +64,7 @@ var checks = []check{
 	{"ManyPeers", checkManyPeers},
 	{"Flush", checkFlush},
 	{"PollFlushes", checkPollFlushes},
+	{"Prompt", checkPrompt},
 	{"BackPressure", checkBackPressure},
 	{"BodyLifetime", checkBodyLifetime},
 	{"Fairness", checkFairness},

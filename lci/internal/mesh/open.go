@@ -101,6 +101,11 @@ func (n *Network) open(ctx context.Context) error {
 	}
 
 	if !oneHost {
+		// A rank that has died looks like one on another host. This fence fails
+		// then, before anything listens beyond loopback.
+		if err := n.job.Fence(ctx); err != nil {
+			return err
+		}
 		stop, err := n.nameHost(ctx)
 		if err != nil {
 			return fmt.Errorf("finding the ranks on this host: %w", err)
