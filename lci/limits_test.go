@@ -12,7 +12,7 @@ import (
 // The public constants are written out, so that their documentation shows them.
 func TestConstantsAreTheProtocols(t *testing.T) {
 	require.Equal(t, proto.AnyRank, lci.AnyRank)
-	require.Equal(t, uint64(proto.AnyTag), lci.AnyTag)
+	require.Equal(t, proto.AnyTag, lci.AnyTag)
 	require.Equal(t, proto.MaxNotify, lci.MaxNotify)
 	require.Equal(t, proto.MaxParts, lci.MaxParts)
 }
