@@ -64,6 +64,9 @@ func (rt *Runtime) Close() error {
 		}
 	}
 	_ = devices[0].activity.Wait(context.Background(), func() bool { return others.Load() == 0 }) // only a context fails it
+	for _, d := range devices[1:] {                                                               // the program may be closing one just now
+		_ = d.activity.Wait(ctx, d.gone.Load) // at the deadline the network goes regardless
+	}
 	errs[0] = devices[0].endClose(ctx)
 	if n := len(rt.regions.close()); n > 0 {
 		errs = append(errs, fmt.Errorf("lci: %d regions were still in use by other ranks, and stay allocated: %w", n, ctx.Err()))
@@ -178,6 +181,7 @@ func (d *Device) endClose(ctx context.Context) error {
 	d.mailMu.Lock()
 	d.gone.Store(true)
 	d.mailMu.Unlock()
+	d.activity.WakeAll()
 	d.readMail()
 	for _, p := range d.peers {
 		d.abandon(p, ErrClosed)

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/server"
 )
