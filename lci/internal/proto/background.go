@@ -58,7 +58,7 @@ func (d *Device) background() {
 		}
 		if !d.claimed.Load() {
 			d.mu.Lock()
-			needed := d.callerPolls == seen || d.parked.Load() > 0 || d.dirty || d.due() || d.hasMail.Load()
+			needed := d.callerPolls == seen || d.awaited() || d.dirty || d.due() || d.hasMail.Load()
 			seen = d.callerPolls
 			d.mu.Unlock()
 			if needed {
@@ -81,7 +81,7 @@ func (d *Device) serve(seen uint64) uint64 {
 	for spinning := true; ; {
 		d.mu.Lock()
 		d.asleep = false
-		if polls := d.callerPolls; d.closed || d.claimed.Load() || !d.attended() || polls != seen && d.parked.Load() == 0 {
+		if polls := d.callerPolls; d.closed || d.claimed.Load() || !d.attended() || polls != seen && !d.awaited() {
 			d.mu.Unlock()
 			return polls
 		}
@@ -92,8 +92,8 @@ func (d *Device) serve(seen uint64) uint64 {
 		}
 		// Yielding to a goroutine that computes costs a whole time slice, so it
 		// is done only for those who wait for the device.
-		share := d.woke || d.parked.Load() > 0 || d.dispatchers > 0 || d.starting
-		d.woke = false
+		share := d.woke || d.awaited() || d.dispatchers > 0 || d.starting
+		d.woke = d.woke && spinning // one yield may not reach the goroutine
 		if worked {
 			backoff, idle, spinning = await.Backoff{}, idleClock{}, true
 		}

@@ -121,7 +121,9 @@ func (d *Device) signal(c cq.Completion, st *cq.Status) {
 		c.Signal(*st)
 	case *cq.Chan:
 		c.Signal(*st)
-		d.woke = true
+		if d.woke = true; d.channelled.Load() > 0 { // bind has not seen a collective
+			d.channelled.Add(-1)
+		}
 	default:
 		d.signals.push(deferredSignal{c, *st})
 	}
@@ -190,6 +192,10 @@ func (d *Device) bind(c cq.Completion) {
 		d.boundCounter = c
 	case *cq.Queue:
 		d.boundQueue = c
+	case *cq.Chan:
+		if d.channelled.Add(1) == 1 {
+			d.kick()
+		}
 	}
 	d.Bind(c)
 }

@@ -22,8 +22,8 @@ const (
 // that calls Progress, or else the background one.
 type progress struct {
 	// polls counts all polls, and callerPolls those not made in the background.
-	polls, callerPolls uint64
-	idlePolls          int
+	polls, callerPolls   uint64
+	idlePolls, idleSteps int
 	// asleep says that the background goroutine has armed the servers. Whoever
 	// polls them, or leaves work behind, rouses it.
 	asleep bool
@@ -35,11 +35,13 @@ type progress struct {
 	claimed atomic.Bool
 	parked  atomic.Int32
 	// woken counts the blocking calls that are over, and have not run yet.
-	woken    atomic.Int32
-	activity await.Gate // woken after any work
-	alarm    *await.Alarm
-	kicks    chan struct{}
-	stopped  chan struct{} // closed when the background goroutine has ended
+	woken atomic.Int32
+	// channelled counts the operations that will signal a Go channel.
+	channelled atomic.Int32
+	activity   await.Gate // woken after any work
+	alarm      *await.Alarm
+	kicks      chan struct{}
+	stopped    chan struct{} // closed when the background goroutine has ended
 }
 
 // poll advances everything once, and reports whether anything happened.
@@ -132,7 +134,7 @@ func (d *Device) Claim() bool { return !d.claimed.Load() && d.claimed.CompareAnd
 
 // Unclaim implements [await.Driver].
 func (d *Device) Unclaim() {
-	if d.claimed.Store(false); d.parked.Load() > 0 {
+	if d.claimed.Store(false); d.awaited() {
 		d.kick()
 	}
 }
@@ -144,6 +146,10 @@ func (d *Device) Parked(delta int32) {
 	}
 }
 
+// awaited reports whether a goroutine waits for the device without driving it,
+// or is likely to.
+func (d *Device) awaited() bool { return d.parked.Load()|d.channelled.Load() != 0 }
+
 // Closed implements [await.Driver].
 func (d *Device) Closed() bool { return d.gone.Load() }
 
@@ -153,8 +159,12 @@ func (d *Device) Step(alone bool) await.Outcome {
 		return await.Idle
 	}
 	outcome := await.Idle
-	if d.pollForCaller() {
-		if outcome = await.Worked; d.parked.Load() > 0 {
+	// The second step to find nothing gives the servers a moment, as catch does.
+	d.events.Waiting = d.idleSteps == 1 && alone && d.parked.Load() == 0 && !await.Crowded()
+	worked := d.pollForCaller()
+	d.events.Waiting = false
+	if d.idleSteps++; worked {
+		if d.idleSteps, outcome = 0, await.Worked; d.parked.Load() > 0 {
 			outcome = await.Yield
 		}
 	}
