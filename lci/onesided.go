@@ -31,7 +31,7 @@ func (rt *Runtime) RegisterReadOnly(buf []byte) (*Region, error) {
 }
 
 // Alloc returns a region of size zeroed, page-aligned bytes that ranks on this
-// host map, so that a transfer from or to any part of it is one plain copy.
+// host map, so that a put, get or large send on any part of it is one plain copy.
 // Each takes a file descriptor: allocate large blocks and slice them.
 //
 // The memory is not the garbage collector's. It is freed by Deregister or by

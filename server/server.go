@@ -129,9 +129,6 @@ type Caps struct {
 	// Eager is the size, at most MaxFrame, above which a bulk transfer is
 	// worth its handshake.
 	Eager int
-	// MappedEager, unless it is zero, takes the place of Eager for data in
-	// library memory, which a [Mapper] transfers by a plain copy.
-	MappedEager int
 	// Bulk is the kind of transfer on offer.
 	Bulk Bulk
 	// MaxTransfer is the largest transfer, unless Bulk is [NoBulk].

@@ -13,7 +13,8 @@ const (
 	// pollsPerYield keeps the cost of yielding below that of polling.
 	pollsPerYield = 64
 	// spinTime is how long a device is polled in vain before its waiter sleeps.
-	spinTime = 200 * time.Microsecond
+	spinTime  = 200 * time.Microsecond
+	spinTurns = 128
 	// crowdedYield is longer than a yield takes when nothing else wants to run.
 	crowdedYield = 2500 * time.Nanosecond
 )
@@ -26,7 +27,7 @@ var crowded atomic.Int32
 var yielding atomic.Int32
 
 // Crowded reports whether polling would only keep others from their turn.
-func Crowded() bool { return crowded.Load() >= 2 }
+func Crowded() bool { return crowded.Load() >= 2 || yielding.Load() > 0 }
 
 var start = time.Now()
 
@@ -64,17 +65,20 @@ func (b *Backoff) yield(share bool) bool {
 		return true
 	}
 	// While other waiters take turns on this processor, that is yielding enough.
-	if b.yields++; share && yielding.Load() > 0 && b.yields%16 != 0 {
-		gosched()
-		return true
+	// The time is then mostly theirs, so turns are counted instead.
+	if b.yields++; share && yielding.Load() > 0 {
+		if gosched(); b.yields%16 == 0 {
+			yieldThread()
+		}
+		return b.yields < spinTurns
 	}
 	before := Now()
 	if b.since == 0 {
 		b.since = before
 	}
 	// Gosched wakes an idle thread, which a crowded host can ill afford, so there
-	// it is rare unless another waiter is known to want the processor.
-	if share && (!Crowded() || yielding.Load() > 0 || b.yields%16 == 0) {
+	// it is rare.
+	if share && (!Crowded() || b.yields%16 == 0) {
 		gosched()
 	}
 	yieldThread()

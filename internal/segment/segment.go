@@ -59,22 +59,15 @@ func after(all []*Segment, addr uintptr) int {
 	return sort.Search(len(all), func(i int) bool { return Address(all[i].Mem) > addr })
 }
 
-// find returns the segment that contains b, or nil.
-func find(b []byte) *Segment {
-	all := snapshot()
-	if i := after(all, Address(b)); i > 0 && Address(b)+uintptr(len(b)) <= Address(all[i-1].Mem)+uintptr(len(all[i-1].Mem)) {
-		return all[i-1]
-	}
-	return nil
-}
-
-// Has reports whether b lies in a segment.
-func Has(b []byte) bool { return find(b) != nil }
-
 // Hold returns the segment that contains b, with a new reference, or nil.
 func Hold(b []byte) *Segment {
-	s := find(b)
-	if s == nil {
+	all := snapshot()
+	i := after(all, Address(b))
+	if i == 0 {
+		return nil
+	}
+	s := all[i-1]
+	if Address(b)+uintptr(len(b)) > Address(s.Mem)+uintptr(len(s.Mem)) {
 		return nil
 	}
 	for refs := s.refs.Load(); refs > 0; refs = s.refs.Load() {

@@ -58,9 +58,9 @@ type conn struct {
 
 // Caps implements [server.Conn].
 func (c *conn) Caps() server.Caps {
-	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, MappedEager: mappedEager, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Prompt: true, Durable: true}
+	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Prompt: true, Durable: true}
 	if c.srv.noRMA {
-		caps.Bulk, caps.MappedEager = server.NoBulk, 0
+		caps.Bulk = server.NoBulk
 	}
 	return caps
 }

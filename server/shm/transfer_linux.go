@@ -16,10 +16,8 @@ const (
 	maxTransfer = 8 << 20
 	// maxOpen bounds a connection's open transfers.
 	maxOpen = 64
-	// Below these sizes frames are faster than a plain copy from library memory,
-	// and than cross-memory attach for a put or get.
-	mappedEager = 8 << 10
-	minAttach   = 16 << 10
+	// minAttach is the size below which a put or get is faster in a frame.
+	minAttach = 16 << 10
 	// From these sizes on, help pays for cross-memory attach and for a plain copy.
 	helpFrom   = 16 << 10
 	helpMapped = 128 << 10

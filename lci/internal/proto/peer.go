@@ -1,12 +1,10 @@
 package proto
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/golci/golci/internal/segment"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/pool"
 	"github.com/golci/golci/server"
@@ -25,12 +23,10 @@ type peer struct {
 	// eager is the largest payload to send in one frame, and surePutMD the
 	// largest PutMD that the peer cannot refuse.
 	eager, surePutMD int
-	// mappedEager takes the place of eager for library memory, and is no larger.
-	mappedEager int
-	credit      int
-	conn        server.Conn // nil until linked
-	server      server.Server
-	caps        server.Caps
+	credit           int
+	conn             server.Conn // nil until linked
+	server           server.Server
+	caps             server.Caps
 	Counters
 
 	// burst counts the flushes for this peer within poll number burstPoll.
@@ -110,15 +106,9 @@ func (d *Device) link(p *peer, s server.Server, conn server.Conn, greeting []byt
 	}
 	p.credit, p.surePutMD = g.Window, g.SurePutMD
 	p.eager = min(p.caps.Eager, pool.MaxSize, largestEager(g.Window))
-	p.mappedEager = min(p.eager, cmp.Or(p.caps.MappedEager, p.eager))
 	d.review(p)
 	d.stall(p)
 	d.rt.cfg.Logger.Debug("connected", "device", d.index, "peer", p.rank, "server", p.caps.Server)
-}
-
-// fits reports whether data is best sent to p in a frame.
-func (p *peer) fits(data []byte) bool {
-	return len(data) <= p.mappedEager || len(data) <= p.eager && !segment.Has(data)
 }
 
 // review recomputes p.direct.

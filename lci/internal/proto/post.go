@@ -42,7 +42,7 @@ func (e *Endpoint) route(kind cq.Kind) (wire.Kind, class) {
 // eager sends a message in one frame if nothing stands in its way.
 func (d *Device) eager(p *peer, frame wire.Kind, c class, space uint32, tag uint64, data []byte) bool {
 	n := len(data)
-	if p.direct>>c&1 == 0 || n > p.mappedEager && !p.fits(data) || frame == wire.PutMD && n > p.surePutMD {
+	if p.direct>>c&1 == 0 || n > p.eager || frame == wire.PutMD && n > p.surePutMD {
 		return false
 	}
 	credit := cost(n)

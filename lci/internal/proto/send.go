@@ -66,7 +66,7 @@ func (d *Device) start(o *op) step {
 		if s := d.startLeased(o); s != blocked {
 			return s
 		}
-	case o.kind > wire.Reply || !p.fits(o.buf) || o.kind == wire.PutMD && n > p.surePutMD:
+	case o.kind > wire.Reply || n > p.eager || o.kind == wire.PutMD && n > p.surePutMD:
 	case o.kind == wire.Reply:
 		return d.sendWhole(o, 0)
 	case cost(n) <= p.credit:
@@ -93,7 +93,6 @@ func (d *Device) sendOffer(o *op) step {
 	offer := wire.Offer{Kind: o.kind, ID: o.id, Size: o.size(), Arg: o.arg}
 	credit := 0
 	fits := offer.Size <= min(p.eager, p.caps.MaxFrame-wire.MaxOfferHeader)
-	fits = fits && p.fits(o.buf)
 	switch o.kind {
 	case wire.PutMD, wire.Parts:
 		if fits && cost(offer.Size) <= p.credit {
