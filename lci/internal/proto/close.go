@@ -115,6 +115,8 @@ func (d *Device) announceClosing(p *peer) {
 	d.review(p)
 	if int(p.rank) != d.rt.rank {
 		d.control(p, wire.Head(wire.Closing, 0), 0, nil)
+	} else {
+		d.onClosing(p)
 	}
 }
 
@@ -144,7 +146,7 @@ func (d *Device) parted(p *peer) bool {
 	case p.conn == nil || int(p.rank) == d.rt.rank:
 		return p.active == 0
 	}
-	return p.bye && p.caps.Durable
+	return p.byeOut && p.caps.Durable
 }
 
 // endClose delivers what was accepted until ctx ends, and frees the device.

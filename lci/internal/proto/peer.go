@@ -51,8 +51,8 @@ type peer struct {
 	spareBulks    []*wire.Bulk
 
 	// closing says that the peer takes no more work, and bye that we have sent
-	// our last frame.
-	closing, bye bool
+	// our last frame, and byeOut that the server has flushed it.
+	closing, bye, byeOut bool
 	// broken says that it broke the protocol, and is not listened to.
 	broken bool
 	gone   *PeerError

@@ -230,7 +230,10 @@ func (d *Device) resume(p *peer) (worked bool) {
 	}
 	worked = d.resumeTransfers(p) || worked
 	if d.owesBye(p) && p.conn.Send(wire.Head(wire.Bye, 0), 0, nil) {
-		p.bye, d.dirty, worked = true, true, true
+		p.bye, worked = true, true
+	}
+	if p.bye && !p.byeOut && !p.server.Flush() {
+		p.byeOut, worked = true, true
 	}
 	return worked
 }
@@ -241,5 +244,5 @@ func (d *Device) waiting(p *peer) bool {
 			return true
 		}
 	}
-	return len(p.control) > 0 || p.pulls.first != nil || p.pieces.first != nil || d.owesBye(p)
+	return len(p.control) > 0 || p.pulls.first != nil || p.pieces.first != nil || d.owesBye(p) || p.bye != p.byeOut
 }

@@ -32,7 +32,7 @@ var bugs = []struct{ name, old, edit, symptom string }{
 	{"deregistration does not wait for lessees",
 		"first.mail(func() { first.revoke(r, from) })", "if BUG { r.release(); continue }; first.mail(func() { first.revoke(r, from) })", "Memory was closed|stale|wrong"},
 	{"closing trusts frames to outlive it",
-		"return p.bye && p.caps.Durable", "return p.bye && (p.caps.Durable || BUG)", "hangs|never arrived"},
+		"return p.byeOut && p.caps.Durable", "return p.byeOut && (p.caps.Durable || BUG)", "hangs|never arrived"},
 	{"credit ignores the budget",
 		"if d.held >= d.share {", "if d.held >= d.share && !BUG {", "over its budget"},
 	{"a cancelled send is delivered",

@@ -68,6 +68,17 @@ func inLockstep(t *testing.T) func(plan) plan {
 	}
 }
 
+// These seeds lose a message at Close behind an unfinished flush, and hang it on
+// a backlog to the rank itself, unless closing takes care of both.
+func TestRareSeeds(t *testing.T) {
+	edit := inLockstep(t)
+	for _, seed := range []uint64{2779, 9031} {
+		if _, err := run(edit(newPlan(seed))); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}
+
 func TestLockstep(t *testing.T) {
 	seen := forSeeds(t, 1000, runtime.GOMAXPROCS(0), inLockstep(t))
 	if t.Failed() || *seedCount > 0 {
