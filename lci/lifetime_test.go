@@ -31,6 +31,27 @@ func TestFailedBlockingPutBLeavesThePacket(t *testing.T) {
 	})
 }
 
+func TestClosedTeamTakesNoLateMessage(t *testing.T) {
+	lcitest.Options{Config: func(int) lci.Config { return lci.Config{ManualProgress: true} }}.Run(t, 2, func(t testing.TB, rt *lci.Runtime) {
+		ctx := t.Context()
+		team, err := rt.Dup(ctx)
+		require.NoError(t, err)
+		if rt.Rank() == 1 {
+			require.NoError(t, team.Close())
+		}
+		require.NoError(t, rt.Barrier(ctx))
+		for range 1000 {
+			if rt.Rank() == 0 {
+				require.NoError(t, team.Send(ctx, 1, 0, nil))
+			} else {
+				_, err := team.Recv(ctx, lci.AnyRank, 0, nil)
+				require.ErrorIs(t, err, lci.ErrClosed)
+			}
+		}
+		require.NoError(t, rt.Barrier(ctx))
+	})
+}
+
 func TestHandlerClosesItsExclusiveDevice(t *testing.T) {
 	lcitest.Options{Timeout: 5 * time.Second}.Run(t, 1, func(t testing.TB, rt *lci.Runtime) {
 		dev, err := rt.NewExclusiveDevice()

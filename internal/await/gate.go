@@ -159,7 +159,7 @@ func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
 				outcome = max(outcome, o)
 			}
 		}
-		if done = ready(); done || steps%64 == 0 && ctx.Err() != nil {
+		if done = ready(); done || (steps%64 == 0 || Crowded()) && ctx.Err() != nil {
 			break
 		}
 		if outcome == Yield {

@@ -73,11 +73,11 @@ func (c *conn) onReceipt(token uint64) bool {
 	return i >= 0
 }
 
-// recall makes the closing of c's socket a reset if pages are on loan, because
-// their owner may change them next. The peer then distrusts what it reads.
+// recall resets c's socket if pages are on loan, because their owner may change
+// them next. The peer then distrusts what it reads.
 func (c *conn) recall() {
 	if len(c.loans) > 0 || len(c.sends) > 0 && c.sends[0].lent {
-		_ = unix.SetsockoptLinger(c.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // fails only if it is reset already
+		reset(c.fd)
 	}
 	if s := c.server; s.piper == c {
 		s.piper = nil

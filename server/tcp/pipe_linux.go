@@ -50,3 +50,11 @@ func (p *pipe) close() {
 func sendMore(fd int, b []byte) (int, syscall.Errno) {
 	return transmit(unix.SYS_SENDTO, fd, b, unix.MSG_NOSIGNAL|unix.MSG_MORE)
 }
+
+// reset aborts a connection now. Closing would wait for any thread that polls it,
+// and serves only if the kernel refuses to disconnect.
+func reset(fd int) {
+	_ = unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+	nowhere := unix.RawSockaddr{Family: unix.AF_UNSPEC}
+	_, _, _ = syscall.RawSyscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(&nowhere)), unsafe.Sizeof(nowhere))
+}

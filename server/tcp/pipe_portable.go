@@ -15,3 +15,5 @@ func (*pipe) drain(int, int) (int, syscall.Errno) { return 0, syscall.ENOSYS }
 func (*pipe) close()                              {}
 
 func sendMore(fd int, b []byte) (int, syscall.Errno) { return send(fd, b) }
+
+func reset(int) {}

@@ -129,6 +129,7 @@ func (c *conn) placed(n int) {
 		} else if t.lent {
 			c.receipts = append(c.receipts, t.token)
 			c.stage()
+			c.appendReceipts() // before any frame that follows from the Done
 		}
 		c.server.done = append(c.server.done, done)
 		c.receives = slices.Delete(c.receives, c.filling, c.filling+1)

@@ -58,7 +58,7 @@ func (d *Device) eager(p *peer, frame wire.Kind, c class, space uint32, tag uint
 // canWait leaves the flush for p to the next poll, if p hardly needs it and
 // that poll is coming anyway.
 func (d *Device) canWait(p *peer) bool {
-	if !p.caps.Prompt || d.asleep {
+	if !p.caps.Prompt || d.asleep || d.exclusive || d.rt.manual.Load() {
 		return false
 	}
 	d.dirty = true

@@ -227,7 +227,7 @@ func (d *Device) waitAsOwner(ctx context.Context, ready func() bool) error {
 			}
 			steps = 0
 		}
-		if steps%64 == 0 && ctx.Err() != nil {
+		if (steps%64 == 0 || await.Crowded()) && ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

@@ -241,7 +241,7 @@ func (e *Endpoint) catch(src int, tag uint64, buf []byte, st *cq.Status) bool {
 			return false
 		}
 	}
-	if d.closing || d.claimed.Load() || d.awaited() || d.hasMail.Load() || len(d.stalled) > 0 || d.due() ||
+	if d.closing || e.Group.freed.Load() || d.claimed.Load() || d.awaited() || d.hasMail.Load() || len(d.stalled) > 0 || d.due() ||
 		await.Crowded() || !d.unexpected.Empty() && d.unexpected.First(want) != nil {
 		return false
 	}
