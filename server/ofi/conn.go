@@ -73,13 +73,18 @@ func (c *conn) Transfer(t *server.Transfer) bool {
 			return true
 		}
 		op.c.flags = C.FI_COMPLETION | C.FI_DELIVERY_COMPLETE
-		if s.traits.shm && len(t.Local) > s.traits.packet {
+		if s.copiesInPost(op) {
 			op.c.flags = C.FI_COMPLETION // it is delivered anyway, and need not wait
 		}
 	}
 	op.transfer = open
 	s.begin(op)
 	return true
+}
+
+// copiesInPost reports whether the provider does all of op when it is posted.
+func (s *ofiServer) copiesInPost(op *operation) bool {
+	return s.traits.shm && (op.c.kind == C.OP_READ || op.c.kind == C.OP_WRITE) && len(op.buf) > s.traits.packet
 }
 
 func (c *conn) Shut(cause error) {
@@ -119,7 +124,9 @@ func (c *conn) settled() bool {
 	}
 	dead := c.hungUp || errors.Is(c.Err(), server.ErrHangUp)
 	for op := range c.transfers {
-		blocks := s.traits.inOrder && op.c.kind != C.OP_RECEIVE
+		// What was copied in its post waits for nobody, though shm reports its
+		// failure without saying whose it is.
+		blocks := s.traits.inOrder && op.c.kind != C.OP_RECEIVE && !s.copiesInPost(op)
 		switch waited := time.Since(c.waiting); {
 		case s.stopped(), dead && !blocks && waited >= deadWait:
 			op.transfer = nil

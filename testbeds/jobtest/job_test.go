@@ -69,17 +69,27 @@ func TestIdleJobSleeps(t *testing.T) {
 	})
 }
 
+// The victim dies with transfers under way, but between two calls: the software
+// devices of libfabric and libpsm2 share locks and queues that a death within a
+// call leaves blocked. Package faulttest kills at any moment.
 func TestKilledPeerBecomesAnError(t *testing.T) {
 	options := processes
 	options.Dying = []int{2}
 	options.Run(t, 3, func(t testing.TB, rt *lci.Runtime) {
 		if rt.Rank() == 2 {
-			for round := 0; ; round++ {
-				require.NoError(t, exchange(t, rt.Team, round%2, 1<<20))
-				if round == 1 {
-					time.AfterFunc(10*time.Millisecond, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
-				}
+			rt.SetManualProgress(true)
+			for peer := range 2 {
+				require.NoError(t, exchange(t, rt.Team, peer, 1<<20))
 			}
+			for peer := range 2 {
+				_, err := rt.Recv(t.Context(), peer, 0, make([]byte, 1<<20))
+				require.NoError(t, err)
+				_, err = rt.PostSend(peer, 0, make([]byte, 1<<20), nil, lci.Queued())
+				require.NoError(t, err)
+			}
+			rt.Progress()
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
 		}
 		var err error
 		for err == nil {
