@@ -47,6 +47,8 @@ var kindNames = [numKinds]string{
 
 func (k Kind) String() string { return kindNames[k] }
 
+func (k Kind) uneven() bool { return k == Gatherv || k == Scatterv || k == Alltoallv }
+
 // A Call is one rank's arguments to a collective.
 type Call struct {
 	Kind Kind

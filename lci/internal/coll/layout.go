@@ -105,6 +105,8 @@ func newLayout(me int, hosts []uint32) *layout {
 type round struct {
 	to, from []int
 	side     side
+	// last says that no later round receives.
+	last bool
 }
 
 // side says how a value that was received stands to this rank's.
@@ -146,7 +148,7 @@ func spineOf(l *line, units, mine int, start func(unit int) int) []round {
 	var rounds []round
 	exchange := func(pos int, s side) {
 		peer := []int{l.rank(pos)}
-		rounds = append(rounds, round{peer, peer, s})
+		rounds = append(rounds, round{to: peer, from: peer, side: s})
 	}
 	if children != nil {
 		rounds = append(rounds, round{from: children})
@@ -160,6 +162,9 @@ func spineOf(l *line, units, mine int, start func(unit int) int) []round {
 			s = earlier
 		}
 		exchange(start(f.member(place^bit)), s)
+	}
+	if len(rounds) > 0 {
+		rounds[len(rounds)-1].last = true
 	}
 	if children != nil {
 		farFirst := slices.Clone(children)

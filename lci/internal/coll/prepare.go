@@ -14,15 +14,21 @@ const (
 	pairSpineBytes = 8 << 10
 )
 
-// prepare chooses the algorithm of a call: it sets up the value that r's spine
-// starts with, and writes the plan. The choice rests on the signature alone.
+// prepare makes r ready to run c. A call that only rides on the spine, and has
+// the form of r's last one, needs no more than its data.
 func (r *run) prepare(c *Call, l *layout) {
-	me, n := l.inOrder.me, l.inOrder.n
-	r.kind, r.spine, r.kernel = c.Kind, l.spine, nil
-	if c.Kind == Barrier {
-		r.carry(signature(Barrier, 0, 0, 0), 0)
-		return
+	if l != r.layout || !c.fits(&r.form) {
+		r.choose(c, l)
 	}
+	r.board(c)
+}
+
+// choose picks the algorithm of a call: it sets up the ride, and writes the plan.
+// The choice rests on the signature alone.
+func (r *run) choose(c *Call, l *layout) {
+	me, n := l.inOrder.me, l.inOrder.n
+	r.form, r.spine, r.kernel = c.form(), l.spine, nil
+	r.layout, r.ride = nil, ride{}
 	if err := c.check(me, n); err != nil {
 		r.err = fmt.Errorf("%w: %w", proto.ErrInvalid, err)
 		r.carry(fault(onArguments, me, me), 0)
@@ -33,6 +39,8 @@ func (r *run) prepare(c *Call, l *layout) {
 		limit = pairSpineBytes
 	}
 	switch c.Kind {
+	case Barrier:
+		r.carry(signature(Barrier, 0, 0, 0), 0)
 	case Broadcast:
 		r.prepareBroadcast(c, l, limit)
 	case Reduce, Allreduce, ReduceScatter:
@@ -45,35 +53,33 @@ func (r *run) prepare(c *Call, l *layout) {
 		r.prepareAlltoall(c, me, n, limit)
 	case Gatherv, Scatterv, Alltoallv:
 		r.prepareUneven(c, me, n)
+		return
 	default:
 		r.prepareAllgather(c, l, limit)
 	}
-}
-
-// carry starts the spine with h, and returns its payload of size bytes, which
-// holds the result afterwards.
-func (r *run) carry(h header, size int) []byte {
-	r.header, r.value = h, r.scratch(headerSize+size)
-	return r.value[headerSize:]
-}
-
-// carryFrom is carry for a payload that only root has.
-func (r *run) carryFrom(h header, size int, isRoot bool, data []byte) []byte {
-	payload := r.carry(h, size)
-	if isRoot {
-		copy(payload, data)
-	} else {
-		r.header.shape |= flagEmpty
+	if len(r.steps) == 0 && c.DstCounts == nil && c.SrcCounts == nil {
+		r.layout = l
 	}
-	return payload
 }
 
-// carryParts is carry for a payload of which each rank fills in its own parts.
-func (r *run) carryParts(h header, size int) []byte {
-	payload := r.carry(h, size)
-	clear(payload)
-	r.kernel = Builtin[byte](Or).kernel
-	return payload
+// carry starts the spine with h and a payload of size bytes.
+func (r *run) carry(h header, size int) {
+	r.start, r.size, r.outbox = h, size, r.scratch(headerSize+size)
+}
+
+// carryFrom is carry for a payload that is root's source.
+func (r *run) carryFrom(h header, size int, isRoot bool) {
+	if r.carry(h, size); isRoot {
+		r.on.n = size
+	} else {
+		r.start.shape |= flagEmpty
+	}
+}
+
+// carryParts is carry for a payload in which each rank's source has its place.
+func (r *run) carryParts(h header, size int, src []byte, at int) {
+	r.carry(h, size)
+	r.sparse, r.on, r.kernel = true, move{to: at, n: len(src)}, Builtin[byte](Or).kernel
 }
 
 func (r *run) prepareBroadcast(c *Call, l *layout, limit int) {
@@ -81,8 +87,8 @@ func (r *run) prepareBroadcast(c *Call, l *layout, limit int) {
 	if len(c.Dst) > limit {
 		r.carry(h, 0)
 		r.broadcast(&l.byHost, c.Dst, c.Root)
-	} else if payload := r.carryFrom(h, len(c.Dst), isRoot, c.Src); !isRoot {
-		r.copy(c.Dst, payload)
+	} else if r.carryFrom(h, len(c.Dst), isRoot); !isRoot {
+		r.off.n = len(c.Dst)
 	}
 }
 
@@ -100,13 +106,13 @@ func (r *run) prepareReduction(c *Call, l *layout, limit int) {
 		blocks = r.cut(c.Src, c.SrcCounts, c.Elem, s.n)
 	}
 	if len(c.Src) <= limit {
-		result := r.carry(h, len(c.Src))
-		copy(result, c.Src)
+		r.carry(h, len(c.Src))
+		r.on.n = len(c.Src)
 		if c.Kind == ReduceScatter {
-			result = blocks.block(result, me)
+			r.off.from = blocks.offset(me)
 		}
 		if c.Kind != Reduce || me == c.Root {
-			r.copy(c.Dst, result)
+			r.off.n = len(c.Dst)
 		}
 		return
 	}
@@ -126,9 +132,8 @@ func (r *run) prepareAllgather(c *Call, l *layout, limit int) {
 	blocks := r.cut(c.Dst, c.DstCounts, c.Elem, l.inOrder.n)
 	h := signature(c.Kind, len(c.Dst), 0, digest(c.DstCounts, c.Elem))
 	if len(c.Dst) <= limit {
-		all := r.carryParts(h, len(c.Dst))
-		copy(blocks.block(all, me), c.Src)
-		r.copy(c.Dst, all)
+		r.carryParts(h, len(c.Dst), c.Src, blocks.offset(me))
+		r.off.n = len(c.Dst)
 		return
 	}
 	r.carry(h, 0)
@@ -140,10 +145,8 @@ func (r *run) prepareGather(c *Call, me, n, limit int) {
 	b := len(c.Src)
 	h := signature(c.Kind, b, c.Root, 0)
 	if n*b <= limit {
-		all := r.carryParts(h, n*b)
-		copy(all[me*b:], c.Src)
-		if me == c.Root {
-			r.copy(c.Dst, all)
+		if r.carryParts(h, n*b, c.Src, me*b); me == c.Root {
+			r.off.n = n * b
 		}
 	} else if r.carry(h, 0); relayed(n, b) {
 		r.gatherTree(me, n, c.Root, c.Dst, c.Src)
@@ -156,8 +159,8 @@ func (r *run) prepareScatter(c *Call, me, n, limit int) {
 	b := len(c.Dst)
 	h := signature(c.Kind, b, c.Root, 0)
 	if n*b <= limit {
-		all := r.carryFrom(h, n*b, me == c.Root, c.Src)
-		r.copy(c.Dst, all[me*b:][:b])
+		r.carryFrom(h, n*b, me == c.Root)
+		r.off = move{from: me * b, n: b}
 	} else if r.carry(h, 0); relayed(n, b) {
 		r.scatterTree(me, n, c.Root, c.Dst, c.Src)
 	} else {
@@ -190,23 +193,20 @@ func (r *run) scatterDirect(c *Call, me, n int) (blocks cuts) {
 func (r *run) prepareAlltoall(c *Call, me, n, limit int) {
 	b := len(c.Src) / n
 	h := signature(c.Kind, b, 0, 0)
-	blocks := cuts{n: n, units: n, size: b}
 	switch {
 	case n == 2 && b <= limit: // with no kernel, the two swap payloads
-		other := r.carryFrom(h, b, true, blocks.block(c.Src, 1-me))
-		r.copy(blocks.block(c.Dst, me), blocks.block(c.Src, me))
-		r.copy(blocks.block(c.Dst, 1-me), other)
+		mine, other := me*b, (1-me)*b
+		r.carry(h, b)
+		r.on, r.stay, r.off = move{0, other, b}, move{mine, mine, b}, move{other, 0, b}
 	case n*b <= limit/n:
-		matrix := r.carryParts(h, n*n*b)
-		for to := range n {
-			copy(matrix[(to*n+me)*b:], blocks.block(c.Src, to))
-		}
-		r.copy(c.Dst, matrix[me*n*b:][:n*b])
+		r.carryParts(h, n*n*b, c.Src, me*n*b)
+		r.off, r.stride = move{from: me * b, n: b}, n*b
 	case relayed(n, b):
 		r.carry(h, 0)
 		r.alltoallRelayed(me, n, c.Dst, c.Src)
 	default:
 		r.carry(h, 0)
+		blocks := cuts{n: n, units: n, size: b}
 		r.alltoall(me, c.Dst, &blocks, c.Src, &blocks)
 	}
 }
@@ -234,7 +234,8 @@ func (r *run) prepareUneven(c *Call, me, n int) {
 		sum -= hash(from, me, len(expected.block(c.Dst, from)))
 	}
 	r.kernel = Builtin[uint64](Sum).kernel
-	binary.NativeEndian.PutUint64(r.carry(signature(c.Kind, 0, c.Root, 0), 8), sum)
+	r.carry(signature(c.Kind, 0, c.Root, 0), 8)
+	binary.NativeEndian.PutUint64(r.outbox[headerSize:], sum)
 }
 
 // verdict returns the error, if any, that the spine has ended with.
@@ -244,7 +245,7 @@ func (r *run) verdict() error {
 		return r.err
 	case r.header.isFault():
 		return r.header.err()
-	case (r.kind == Gatherv || r.kind == Scatterv || r.kind == Alltoallv) && binary.NativeEndian.Uint64(r.value[headerSize:]) != 0:
+	case r.form.kind.uneven() && binary.NativeEndian.Uint64(r.value[headerSize:]) != 0:
 		return fmt.Errorf("%w: a block's count differs between its sender and its receiver", ErrMismatch)
 	}
 	return nil

@@ -16,8 +16,13 @@ import (
 type run struct {
 	team *Team
 	// seq is the collective's place in the team's order, and its messages' tag.
-	seq  uint64
-	kind Kind
+	seq uint64
+	// form is that of the call. The ride, spine and kernel outlast the run, and
+	// serve the next call of that form if it has this layout, which may be nil.
+	form   form
+	layout *layout
+	ride
+	dst, src []byte
 	// err is what was wrong with this rank's arguments.
 	err error
 
@@ -26,12 +31,12 @@ type run struct {
 	done      cq.Completion
 	doneValue any
 
-	// The spine's value so far is header and the payload of value. The messages
-	// of the current round arrive in inbox.
-	spine  []round
-	header header
-	value  []byte
-	inbox  []byte
+	// The spine's value so far is header and the payload of value, which starts
+	// in outbox. The messages of the current round arrive in inbox.
+	spine         []round
+	header        header
+	value         []byte
+	outbox, inbox []byte
 	plan
 	// next counts the halves of the spine's rounds, and then the steps.
 	next int
@@ -61,6 +66,9 @@ func (r *run) advance() (over bool, err error) {
 	if r.next == first {
 		if err := r.verdict(); err != nil {
 			return true, err
+		}
+		if r.size > 0 {
+			r.alight()
 		}
 	}
 	for ; ; r.next++ {
@@ -97,11 +105,17 @@ func (r *run) exchange(round *round) {
 	if r.header.write(out); r.header.empty() {
 		out = out[:headerSize]
 	}
-	for _, peer := range round.to {
-		r.send(peer, out)
-	}
 	if need := len(round.from) * aligned(len(r.value)); need > len(r.inbox) {
 		r.inbox = make([]byte, need)
+	}
+	if r.ctx != nil && len(round.to) == 1 && len(round.from) == 1 {
+		if sent, err := r.team.ch.Swap(r.ctx, round.to[0], r.seq, out, r.slot(0)); sent {
+			r.started(round.to[0], false, err)
+			return
+		}
+	}
+	for _, peer := range round.to {
+		r.send(peer, out)
 	}
 	for i, peer := range round.from {
 		r.recv(peer, r.slot(i), i == len(round.from)-1)
@@ -119,8 +133,11 @@ func (r *run) merge(round *round) {
 			r.header = r.header.against(h, r.team.ch.Group.Rank(), peer)
 		case h.empty() || len(mine) == 0:
 		case round.side == whole || r.kernel == nil:
-			r.header = h
-			copy(mine, theirs)
+			if r.header = h; round.last {
+				r.value = in
+			} else {
+				copy(mine, theirs)
+			}
 		case round.side == later:
 			r.kernel(mine, mine, theirs)
 		default:
@@ -251,9 +268,10 @@ func (r *run) resume() {
 // release recycles the run, and returns its error with the collective's name.
 func (r *run) release(err error) error {
 	if err != nil {
-		err = fmt.Errorf("%v: %w", r.kind, err)
+		err = fmt.Errorf("%v: %w", r.form.kind, err)
 	}
 	r.reset()
+	r.dst, r.src = nil, nil
 	r.err, r.ctx, r.done, r.doneValue, r.next = nil, nil, nil, nil, 0
 	r.team.recycle(r)
 	return err

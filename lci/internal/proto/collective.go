@@ -102,13 +102,38 @@ func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, com
 	if d.lock(); tag >= c.revoked {
 		return false, d.refuse(0, c.err)
 	}
+	return c.receive(ctx, src, tag, buf, comp)
+}
+
+// Swap sends out to peer and waits for its message, until ctx ends. It reports
+// false, having done nothing, unless out can leave at once.
+func (c *Channel) Swap(ctx context.Context, peer int, tag uint64, out, in []byte) (sent bool, err error) {
+	rank, space := c.target(peer)
+	if rank < 0 {
+		return false, nil
+	}
+	d := c.Device
+	d.lock()
+	if p := d.known(rank); tag >= c.revoked || p == nil || !d.eager(p, wire.Send, collective, space, tag, out) {
+		d.unlock()
+		return false, nil
+	}
+	d.dirty = true
+	_, err = c.receive(ctx, peer, tag, in, nil)
+	return true, err
+}
+
+// receive is Recv under the lock, which it releases.
+func (c *Channel) receive(ctx context.Context, src int, tag uint64, buf []byte, comp cq.Completion) (posted bool, err error) {
+	d := c.Device
 	if comp == nil && c.catch(src, tag, buf, &d.caught) {
 		return false, nil
 	}
 	r, a, err := c.newReceive(cq.Recv, src, tag, buf, 0)
 	switch {
 	case err != nil:
-		return false, d.refuse(0, err)
+		d.leave()
+		return false, err
 	case a != nil && !a.offer:
 		d.take(r, a)
 		d.leave()
