@@ -25,7 +25,7 @@ var (
 // works in place. Counts are in elements, one for each rank, and the blocks that
 // they measure lie end to end in rank order.
 //
-// The functions that make one panic, as [Bytes] does, if T holds pointers.
+// The functions that make one, or its [Op], panic as [Bytes] does if T holds pointers.
 type Collective struct{ call coll.Call }
 
 // Do runs a collective and waits for this rank's part to end. All ranks start
@@ -82,14 +82,14 @@ func Broadcast[T any](buf []T, root int) (c Collective) {
 // Reduce combines the src of all ranks, element by element, into root's dst.
 // Other ranks' dst is ignored.
 func Reduce[T any](dst, src []T, op Op[T], root int) (c Collective) {
-	c.describe(coll.Reduce, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.describe(coll.Reduce, coll.SizeOf[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.Op, c.call.Root = op.op, root
 	return c
 }
 
 // Allreduce is [Reduce] into every rank's dst. All get the same bits.
 func Allreduce[T any](dst, src []T, op Op[T]) (c Collective) {
-	c.describe(coll.Allreduce, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.describe(coll.Allreduce, coll.SizeOf[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.Op = op.op
 	return c
 }
@@ -103,7 +103,7 @@ func ReduceScatter[T any](dst, src []T, op Op[T]) Collective {
 // ReduceScatterv is [ReduceScatter] with blocks of the given counts, which are
 // the same on all ranks.
 func ReduceScatterv[T any](dst, src []T, counts []int, op Op[T]) (c Collective) {
-	c.describe(coll.ReduceScatter, plainSize[T](), coll.Bytes(dst), coll.Bytes(src))
+	c.describe(coll.ReduceScatter, coll.SizeOf[T](), coll.Bytes(dst), coll.Bytes(src))
 	c.call.Op, c.call.SrcCounts = op.op, counts
 	return c
 }

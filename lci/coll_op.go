@@ -46,4 +46,8 @@ func Xor[T Integer]() Op[T] { return Op[T]{coll.Builtin[T](coll.Xor)} }
 // NewOp returns the operation fn, which must be associative but need not
 // commute: a stands for lower ranks than b. Ranks compare names to check that
 // they use the same one. fn may run on any goroutine that drives progress.
-func NewOp[T any](name string, fn func(a, b T) T) Op[T] { return Op[T]{coll.NewOp(name, fn)} }
+// NewOp panics, as [Bytes] does, if T holds pointers.
+func NewOp[T any](name string, fn func(a, b T) T) Op[T] {
+	plainSize[T]()
+	return Op[T]{coll.NewOp(name, fn)}
+}

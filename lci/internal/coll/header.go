@@ -3,10 +3,15 @@ package coll
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/golci/golci/internal/fastmem"
 )
 
-// headerSize keeps the payload that follows a header aligned for any type.
-const headerSize = 16
+const (
+	headerSize = 16
+	// lead is where a header lies in a cache line, so that its payload starts one.
+	lead = fastmem.Line - headerSize
+)
 
 // A header starts each message of the spine. It is the signature of a call,
 // which must be equal on all ranks, or the first fault that was found.

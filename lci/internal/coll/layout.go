@@ -182,3 +182,10 @@ func (l *layout) neighbours(ranks []int) []int {
 	}
 	return ranks
 }
+
+// endsInMerge reports whether the spine ends by merging one other rank's value
+// with this one's.
+func (l *layout) endsInMerge() bool {
+	last := len(l.spine) - 1
+	return last >= 0 && len(l.spine[last].from) == 1 && l.spine[last].side != whole
+}

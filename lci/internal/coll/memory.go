@@ -2,6 +2,9 @@ package coll
 
 import "unsafe"
 
+// SizeOf returns the size of a T.
+func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
 // Bytes returns the memory of s. The caller has checked T for pointers.
 func Bytes[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
@@ -9,7 +12,7 @@ func Bytes[T any](s []T) []byte {
 
 // view returns b, which is aligned for T, as a slice of T.
 func view[T any](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/max(int(unsafe.Sizeof(*new(T))), 1))
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/max(SizeOf[T](), 1))
 }
 
 // views returns the operands of a kernel, all as long as the first.

@@ -57,6 +57,9 @@ func (r *run) choose(c *Call, l *layout) {
 	default:
 		r.prepareAllgather(c, l, limit)
 	}
+	if r.kernel != nil && r.off.n == r.size && r.stride == 0 && l.endsInMerge() {
+		r.direct, r.off.n = true, 0
+	}
 	if len(r.steps) == 0 && c.DstCounts == nil && c.SrcCounts == nil {
 		r.layout = l
 	}
@@ -64,7 +67,7 @@ func (r *run) choose(c *Call, l *layout) {
 
 // carry starts the spine with h and a payload of size bytes.
 func (r *run) carry(h header, size int) {
-	r.start, r.size, r.outbox = h, size, r.scratch(headerSize+size)
+	r.start, r.size, r.outbox = h, size, r.scratch(lead + headerSize + size)[lead:]
 }
 
 // carryFrom is carry for a payload that is root's source.

@@ -14,6 +14,8 @@ type ride struct {
 	// A stride that is not zero repeats off, that far apart in the payload, until
 	// the destination is full.
 	stride int
+	// direct says that the spine's last merge goes to the destination, in place of off.
+	direct bool
 }
 
 // A move copies n bytes between two offsets.

@@ -38,8 +38,12 @@ type run struct {
 	value         []byte
 	outbox, inbox []byte
 	plan
-	// next counts the halves of the spine's rounds, and then the steps.
-	next int
+	// round counts the spine's rounds that are over, and next the steps that have
+	// started. waiting says that the next round has started.
+	round, next int
+	waiting     bool
+	// spare says that the run holds its team's claim on the spare.
+	spare bool
 
 	// The messages of a blocking run end in ended, and open counts them. Those
 	// of another signal the run itself, and pending counts them, plus one while
@@ -52,18 +56,21 @@ type run struct {
 // advance works until the run is over, and returns true, or until it has left
 // the rest to the signal of a pending message.
 func (r *run) advance() (over bool, err error) {
-	for ; r.next < 2*len(r.spine); r.next++ {
+	for r.round < len(r.spine) {
+		round := &r.spine[r.round]
+		if !r.waiting && !r.team.broken(r.seq) {
+			if r.waiting = true; !r.exchange(round) {
+				return false, nil
+			}
+		}
+		// A message that fails breaks the team before it ends.
 		if r.team.broken(r.seq) {
 			return r.abandon()
 		}
-		if round := &r.spine[r.next/2]; r.next%2 == 1 {
-			r.merge(round)
-		} else if r.exchange(round); !r.settle() {
-			return false, nil
-		}
+		r.merge(round)
+		r.round, r.waiting = r.round+1, false
 	}
-	first := 2 * len(r.spine)
-	if r.next == first {
+	if r.next == 0 {
 		if err := r.verdict(); err != nil {
 			return true, err
 		}
@@ -71,19 +78,19 @@ func (r *run) advance() (over bool, err error) {
 			r.alight()
 		}
 	}
-	for ; ; r.next++ {
-		// A message that fails breaks the team before it ends.
+	for {
 		if r.team.broken(r.seq) {
 			return r.abandon()
 		}
-		if r.next-first >= len(r.steps) {
+		if r.next == len(r.steps) {
 			return true, nil
 		}
-		switch s := &r.steps[r.next-first]; s.action {
+		s := &r.steps[r.next]
+		switch r.next++; s.action {
 		case doSend:
 			r.send(s.arg, s.a)
 		case doRecv:
-			r.recv(s.arg, s.dst, r.steps[r.next-first+1].action == doWait)
+			r.recv(s.arg, s.dst, r.steps[r.next].action == doWait)
 		case doWait:
 			if !r.settle() {
 				return false, nil
@@ -96,22 +103,24 @@ func (r *run) advance() (over bool, err error) {
 
 // slot returns the ith message of the inbox.
 func (r *run) slot(i int) []byte {
-	return r.inbox[i*aligned(len(r.value)):][:len(r.value)]
+	return r.inbox[i*aligned(lead+len(r.value))+lead:][:len(r.value)]
 }
 
-// exchange starts the messages of a round.
-func (r *run) exchange(round *round) {
+// exchange starts the messages of a round, and settles them.
+func (r *run) exchange(round *round) (settled bool) {
 	out := r.value
 	if r.header.write(out); r.header.empty() {
 		out = out[:headerSize]
 	}
-	if need := len(round.from) * aligned(len(r.value)); need > len(r.inbox) {
+	if need := len(round.from) * aligned(lead+len(r.value)); need > len(r.inbox) {
 		r.inbox = make([]byte, need)
 	}
 	if r.ctx != nil && len(round.to) == 1 && len(round.from) == 1 {
 		if sent, err := r.team.ch.Swap(r.ctx, round.to[0], r.seq, out, r.slot(0)); sent {
-			r.started(round.to[0], false, err)
-			return
+			if err != nil {
+				r.team.lose(r.seq, round.to[0], err)
+			}
+			return true
 		}
 	}
 	for _, peer := range round.to {
@@ -120,6 +129,7 @@ func (r *run) exchange(round *round) {
 	for i, peer := range round.from {
 		r.recv(peer, r.slot(i), i == len(round.from)-1)
 	}
+	return r.settle()
 }
 
 // merge takes in the messages of a round. One that was too long, and so cut
@@ -138,10 +148,15 @@ func (r *run) merge(round *round) {
 			} else {
 				copy(mine, theirs)
 			}
-		case round.side == later:
-			r.kernel(mine, mine, theirs)
 		default:
-			r.kernel(mine, theirs, mine)
+			into := mine
+			if r.direct && r.round == len(r.spine)-1 {
+				into = r.dst
+			}
+			if round.side == earlier {
+				mine, theirs = theirs, mine
+			}
+			r.kernel(into, mine, theirs)
 		}
 	}
 }
@@ -192,7 +207,6 @@ func (r *run) Signal(s cq.Status) {
 		r.team.lose(r.seq, s.Rank, s.Err)
 	}
 	if r.pending.Add(-1) == 0 {
-		r.next++
 		r.resume()
 	}
 }
@@ -272,7 +286,8 @@ func (r *run) release(err error) error {
 	}
 	r.reset()
 	r.dst, r.src = nil, nil
-	r.err, r.ctx, r.done, r.doneValue, r.next = nil, nil, nil, nil, 0
+	r.err, r.ctx, r.done, r.doneValue = nil, nil, nil, nil
+	r.round, r.next, r.waiting = 0, 0, false
 	r.team.recycle(r)
 	return err
 }

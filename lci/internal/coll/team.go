@@ -15,10 +15,11 @@ import (
 // A Team is the state of one team's collectives on one device.
 type Team struct {
 	ch *proto.Channel
-	// spare is the quickest run to reuse. Further ones, and any with much
-	// scratch memory, are left in runs for the garbage collector.
-	spare atomic.Pointer[run]
-	runs  sync.Pool
+	// spare is the quickest run to reuse, for whoever sets claimed. Further ones,
+	// and any with much scratch memory, are left in runs for the garbage collector.
+	spare   *run
+	claimed atomic.Bool
+	runs    sync.Pool
 	// seq counts the collectives that have started.
 	seq     atomic.Uint64
 	shrinks atomic.Uint64
@@ -53,16 +54,26 @@ func Of(ep proto.Endpoint) *Team {
 }
 
 func (t *Team) newRun() *run {
-	if r := t.spare.Swap(nil); r != nil {
-		return r
+	if t.claimed.Swap(true) {
+		return t.runs.Get().(*run)
 	}
-	return t.runs.Get().(*run)
+	if t.spare == nil {
+		t.spare = t.runs.Get().(*run)
+		t.spare.spare = true
+	}
+	return t.spare
 }
 
 func (t *Team) recycle(r *run) {
-	if len(r.arena) > 2*pairSpineBytes || cap(r.steps) > window || !t.spare.CompareAndSwap(nil, r) {
+	switch {
+	case !r.spare:
+		t.runs.Put(r)
+		return
+	case len(r.arena) > 2*pairSpineBytes || cap(r.steps) > window:
+		t.spare, r.spare = nil, false
 		t.runs.Put(r)
 	}
+	t.claimed.Store(false)
 }
 
 // Do runs a collective on the calling goroutine.
