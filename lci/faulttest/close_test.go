@@ -80,9 +80,7 @@ func TestCloseAmidUnfinishedWork(t *testing.T) {
 			dawdle()
 			require.NoError(t, rt.Close())
 			require.Equal(t, posts, signals.Count())
-			for _, stats := range rt.Stats() {
-				require.Zero(t, stats.Packets)
-			}
+			requireNoPackets(t, rt)
 		}
 		requireAtMost(t, before)
 	})
@@ -135,7 +133,7 @@ func TestAllocAndDeregisterLeakNothing(t *testing.T) {
 		const slack = 4
 		requireAtMost(t, holdings{before.descriptors + slack, before.mappings + slack, before.goroutines + slack})
 		require.Less(t, liveHeap()-heap, mib)
-		require.Zero(t, rt.Stats()[0].Packets)
+		requireNoPackets(t, rt)
 	})
 }
 

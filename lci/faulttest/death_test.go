@@ -217,7 +217,7 @@ func survive(t testing.TB, rt *lci.Runtime, work func() error) {
 	carryOn(t, rt)
 	toldOnce()
 	require.Zero(t, pending.Len())
-	require.Zero(t, rt.Stats()[0].Packets)
+	requireNoPackets(t, rt)
 }
 
 // Rank 0 asks before the death and rank 1 after it.

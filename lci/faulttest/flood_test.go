@@ -164,7 +164,7 @@ func TestAllFloodAllAndAnswerFromHandlers(t *testing.T) {
 				require.NoError(t, rt.ProgressUntil(t.Context(), func() bool { return handled.Load() == int64(2*ranks*count) }))
 				require.NoError(t, rt.Flush(t.Context()))
 				require.NoError(t, rt.Barrier(t.Context()))
-				eventually(t, "all packets", func() bool { return rt.Stats()[0].Packets == 0 })
+				requireNoPackets(t, rt)
 			})
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -100,6 +101,16 @@ func requireAtMost(t testing.TB, limit holdings) {
 			t.Fatalf("holding %+v, not %+v:\n%q\n%q\n%s", now, limit, descriptors(t), sharedMappings(t), stacks())
 		}
 	}
+}
+
+// requireNoPackets waits for all packets to be in their pools. A handler holds
+// one until it returns, which not even Close waits for, and the collectives have
+// handlers of their own.
+func requireNoPackets(t testing.TB, rt *lci.Runtime) {
+	t.Helper()
+	eventually(t, "the return of all packets", func() bool {
+		return !slices.ContainsFunc(rt.Stats(), func(s lci.DeviceStats) bool { return s.Packets != 0 })
+	})
 }
 
 // spin keeps the processor for d, and calls nothing that yields it.
