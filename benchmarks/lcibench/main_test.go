@@ -1,21 +1,18 @@
 package main
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/pool"
 )
 
@@ -40,17 +37,11 @@ func TestMain(m *testing.M) {
 func lcibench(t *testing.T, args string, env ...string) (stdout, stderr string, status int) {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	var out, complaints bytes.Buffer
-	cmd := exec.CommandContext(ctx, self, strings.Fields(args)...)
+	cmd := exectest.Command(t, append([]string{self}, strings.Fields(args)...)...)
 	// The race detector would sleep for a second as each process ends.
-	cmd.Env = append(append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0"), env...)
-	cmd.Stdout, cmd.Stderr = &out, &complaints
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		t.Fatal(err)
-	}
-	return out.String(), complaints.String(), cmd.ProcessState.ExitCode()
+	cmd.Env = append(append(cmd.Env, asCommand+"=1", "GORACE=atexit_sleep_ms=0"), env...)
+	status = cmd.Status()
+	return cmd.Out.String(), cmd.Errs.String(), status
 }
 
 // results runs a command that must succeed.

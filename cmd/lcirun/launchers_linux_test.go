@@ -5,19 +5,19 @@ package main
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 // TestBenchmarkUnderEachLauncher runs one binary under lcirun and in its stead.
 func TestBenchmarkUnderEachLauncher(t *testing.T) {
 	bin := t.TempDir()
-	out, err := exec.Command("go", "build", "-o", bin, ".", "../../benchmarks/lcibench").CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	exectest.Command(t, "go", "build", "-o", bin, ".", "../../benchmarks/lcibench").Must()
 	t.Setenv("PATH", bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	t.Setenv("BENCH", "lcibench pingpong -verify -json -sizes 8,1M -time 20ms")
 	t.Setenv("SOCKET", filepath.Join(bin, "root"))
@@ -38,19 +38,18 @@ func TestBenchmarkUnderEachLauncher(t *testing.T) {
 			LCI_RANK=1 lcirun -n 1 $BENCH & LCI_RANK=0 lcirun -n 1 $BENCH && wait $!`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := start(t, "sh", "-c", script)
+			out := exectest.Command(t, "sh", "-c", script).Must()
 			// Ranks that took themselves for lone processes would each print a table.
 			type result struct {
 				Size   int
 				Server string
 			}
 			var results []result
-			for r.lines.Scan() {
+			for text := range strings.Lines(out) {
 				var line result
-				assert.NoError(t, json.Unmarshal(r.lines.Bytes(), &line), r.lines.Text())
+				assert.NoError(t, json.Unmarshal([]byte(text), &line), text)
 				results = append(results, line)
 			}
-			require.Zero(t, r.status(), r.stderr.String())
 			assert.Equal(t, []result{{8, "shm"}, {1 << 20, "shm"}}, results)
 		})
 	}

@@ -3,10 +3,8 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"io"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 // TestMain lets the test binary stand in for lcirun.
@@ -28,22 +28,15 @@ func TestMain(m *testing.M) {
 
 // A run is a running lcirun.
 type run struct {
-	*exec.Cmd
+	*exectest.Cmd
 	t      *testing.T
 	stdout io.ReadCloser
 	lines  *bufio.Scanner
-	stderr bytes.Buffer
 }
 
 func start(t *testing.T, command ...string) *run {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	r := &run{Cmd: exec.CommandContext(ctx, command[0], command[1:]...), t: t}
-	r.Env, r.Stderr = append(os.Environ(), "BE_LCIRUN=1"), &r.stderr
-	r.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	var err error
-	r.stdout, err = r.StdoutPipe()
-	require.NoError(t, err)
+	r := &run{Cmd: exectest.Command(t, command...), t: t}
+	r.Env, r.stdout = append(r.Env, "BE_LCIRUN=1"), r.Pipe()
 	r.lines = bufio.NewScanner(r.stdout)
 	require.NoError(t, r.Start())
 	return r
@@ -56,15 +49,10 @@ func lcirun(t *testing.T, args ...string) *run {
 // words returns the words of the next n lines.
 func (r *run) words(n int) (words []string) {
 	for range n {
-		require.True(r.t, r.lines.Scan())
+		require.True(r.t, r.lines.Scan(), &r.Errs)
 		words = append(words, strings.Fields(r.lines.Text())...)
 	}
 	return words
-}
-
-func (r *run) status() int {
-	_ = r.Wait()
-	return r.ProcessState.ExitCode()
 }
 
 func (r *run) signal(s syscall.Signal) { require.NoError(r.t, r.Process.Signal(s)) }
@@ -87,15 +75,15 @@ func awaitState(t *testing.T, want string, pids ...string) {
 func TestUsage(t *testing.T) {
 	for _, args := range []string{"", "true", "-n 2", "-n 0 true", "-n two true", "-n 1 -bind socket true"} {
 		r := lcirun(t, strings.Fields(args)...)
-		assert.Equal(t, 2, r.status(), args)
-		assert.Contains(t, r.stderr.String(), "usage: lcirun")
+		assert.Equal(t, 2, r.Status(), args)
+		assert.Contains(t, r.Errs.String(), "usage: lcirun")
 	}
 }
 
 func TestStatusAndRank(t *testing.T) {
 	r := lcirun(t, "-n", "3", "sh", "-c", "[ $PMI_RANK = 1 ] || exec sleep 100; printf oops >&2; exit 9")
-	assert.Equal(t, 9, r.status())
-	assert.Equal(t, "oops\nlcirun: rank 1 exited with status 9\n", r.stderr.String())
+	assert.Equal(t, 9, r.Status())
+	assert.Equal(t, "oops\nlcirun: rank 1 exited with status 9\n", r.Errs.String())
 }
 
 func TestSignalsArePassedOn(t *testing.T) {
@@ -108,7 +96,7 @@ func TestSignalsArePassedOn(t *testing.T) {
 	r.signal(syscall.SIGINT)
 	assert.Equal(t, []string{"INT", "INT"}, r.words(2))
 	r.signal(syscall.SIGINT)
-	assert.Equal(t, 130, r.status())
+	assert.Equal(t, 130, r.Status())
 	awaitState(t, "Z", ranks...)
 }
 
@@ -120,7 +108,7 @@ func TestSuspendAndTerminate(t *testing.T) {
 	r.signal(syscall.SIGCONT)
 	awaitState(t, "S", ranks...)
 	r.signal(syscall.SIGTERM)
-	assert.Equal(t, 143, r.status())
+	assert.Equal(t, 143, r.Status())
 }
 
 func TestNoOrphans(t *testing.T) {
@@ -128,12 +116,12 @@ func TestNoOrphans(t *testing.T) {
 	// SIGTERM. The first number is the keeper's.
 	const family = `trap "" TERM; trap exit USR1; trap "exit 1" USR2
 		sleep 100 & a=$!; b=$($ESCAPE sleep 100 >/dev/null & echo $!); echo $PPID $$ $a $b; wait`
-	for name, end := range map[string]func(lcirun, keeper int) error{
-		"success":        func(lcirun, _ int) error { return syscall.Kill(lcirun, syscall.SIGUSR1) },
-		"failure":        func(lcirun, _ int) error { return syscall.Kill(lcirun, syscall.SIGUSR2) },
-		"kill":           func(lcirun, _ int) error { return syscall.Kill(lcirun, syscall.SIGKILL) },
-		"kill of group":  func(lcirun, _ int) error { return syscall.Kill(-lcirun, syscall.SIGKILL) },
-		"kill of keeper": func(_, keeper int) error { return syscall.Kill(keeper, syscall.SIGKILL) },
+	for name, end := range map[string]func(r *run, keeper int) error{
+		"success":        func(r *run, _ int) error { return r.Process.Signal(syscall.SIGUSR1) },
+		"failure":        func(r *run, _ int) error { return r.Process.Signal(syscall.SIGUSR2) },
+		"kill":           func(r *run, _ int) error { return r.Process.Kill() },
+		"kill of group":  func(r *run, _ int) error { return syscall.Kill(-r.Group, syscall.SIGKILL) },
+		"kill of keeper": func(_ *run, keeper int) error { return syscall.Kill(keeper, syscall.SIGKILL) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			if name != "kill of keeper" {
@@ -144,9 +132,9 @@ func TestNoOrphans(t *testing.T) {
 			require.Len(t, pids, 8)
 			keeper, err := strconv.Atoi(pids[0])
 			require.NoError(t, err)
-			require.NoError(t, end(r.Process.Pid, keeper))
+			require.NoError(t, end(r, keeper))
 			awaitState(t, "Z", pids...)
-			r.status()
+			r.Status()
 		})
 	}
 }
@@ -155,24 +143,24 @@ func TestReaderLeaves(t *testing.T) {
 	r := lcirun(t, "-n", "2", "yes")
 	r.words(1)
 	r.stdout.Close()
-	assert.Equal(t, 128+int(syscall.SIGPIPE), r.status())
+	assert.Equal(t, 128+int(syscall.SIGPIPE), r.Status())
 }
 
 func TestReaderStalls(t *testing.T) {
 	r := lcirun(t, "-n", "2", "yes")
 	r.words(1)
 	r.signal(syscall.SIGTERM)
-	assert.Equal(t, 143, r.status())
+	assert.Equal(t, 143, r.Status())
 }
 
 func TestFullDisk(t *testing.T) {
 	r := start(t, "sh", "-c", `exec "$0" -n 2 echo lost >/dev/full`, os.Args[0])
-	assert.NotZero(t, r.status())
-	assert.Contains(t, r.stderr.String(), "no space left")
+	assert.NotZero(t, r.Status())
+	assert.Contains(t, r.Errs.String(), "no space left")
 }
 
 func TestFewDescriptors(t *testing.T) {
 	r := start(t, "sh", "-c", `ulimit -n 40; exec "$0" -n 30 sleep 100`, os.Args[0])
-	assert.Equal(t, 1, r.status())
-	assert.Contains(t, r.stderr.String(), "ulimit -n")
+	assert.Equal(t, 1, r.Status())
+	assert.Contains(t, r.Errs.String(), "ulimit -n")
 }

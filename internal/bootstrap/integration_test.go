@@ -3,18 +3,16 @@
 package bootstrap_test
 
 import (
-	"context"
 	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 // with returns a starter for a real launcher, whose command line takes -n.
@@ -25,16 +23,10 @@ func with(launcher string) starter {
 }
 
 func execute(t *testing.T, env []string, command ...string) (string, int) {
-	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Env = append(os.Environ(), env...)
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = 5 * time.Second
-	out, err := cmd.CombinedOutput()
-	require.NotNil(t, cmd.ProcessState, "%v", err)
-	require.NoError(t, ctx.Err(), "%s", out)
-	return string(out), cmd.ProcessState.ExitCode()
+	cmd := exectest.Command(t, command...)
+	cmd.Env = append(cmd.Env, env...)
+	status := cmd.Status()
+	return cmd.Wrote(), status
 }
 
 const noReturn = "keep one open until the last is opened"
@@ -64,7 +56,7 @@ func TestOpenMPI(t *testing.T) {
 // TestSlurm runs itself again beside a private Slurm.
 func TestSlurm(t *testing.T) {
 	if os.Getenv("BOOTSTRAP_SLURM") == "" {
-		out, status := execute(t, []string{"BOOTSTRAP_SLURM=1"}, "../../testbeds/slurm-local", os.Args[0], "-test.run=^TestSlurm$", "-test.v")
+		out, status := execute(t, []string{"BOOTSTRAP_SLURM=1"}, "../../testbeds/slurm-local", os.Args[0], "-test.run=^TestSlurm$", "-test.v", "-test.timeout=2m")
 		t.Log(out)
 		require.Zero(t, status)
 		assert.Contains(t, out, "--- PASS: TestSlurm/pmix/exchange")

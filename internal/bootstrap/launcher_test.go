@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/internal/launch"
 )
 
@@ -22,7 +23,7 @@ type starter func(t *testing.T, env []string, command ...string) (string, int)
 
 func startOwn(t *testing.T, env []string, command ...string) (string, int) {
 	var out bytes.Buffer
-	err := launch.Run(t.Context(), launch.Job{Ranks: ranks, Command: command, Env: env, Stdout: &out, Stderr: &out})
+	err := launch.Run(exectest.Context(t), launch.Job{Ranks: ranks, Command: command, Env: env, Stdout: &out, Stderr: &out})
 	return fmt.Sprintln(&out, err), launch.Status(err)
 }
 
@@ -73,7 +74,7 @@ func TestRootWinsOverLauncher(t *testing.T) {
 	start := starter(func(t *testing.T, env []string, command ...string) (string, int) {
 		// The ranks outlive one another, so the abort must come from the root.
 		var out bytes.Buffer
-		err := launch.Run(t.Context(), launch.Job{
+		err := launch.Run(exectest.Context(t), launch.Job{
 			Ranks: ranks, Command: command, Stdout: &out, Stderr: &out, KeepGoing: true,
 			Env: append(env, "LCI_ROOT="+socketPath(t), "LCI_SECRET="+secret),
 		})

@@ -5,7 +5,6 @@ import (
 	"go/token"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
 	"slices"
 	"strings"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 const checkout = "../.."
@@ -102,11 +103,7 @@ func TestLibraryNeedsOnlyXSys(t *testing.T) {
 // run returns the output of a command that must succeed.
 func run(t *testing.T, dir string, env []string, command ...string) string {
 	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	cmd.Env = append(cmd.Environ(), env...)
-	out, err := cmd.Output()
-	require.NoError(t, err, "%v\n%s%s", cmd, out, &stderr)
-	return strings.TrimSpace(string(out))
+	cmd := exectest.Command(t, command...)
+	cmd.Dir, cmd.Env = dir, append(cmd.Env, env...)
+	return strings.TrimSpace(cmd.Must())
 }

@@ -3,7 +3,6 @@
 package dl_test
 
 import (
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,16 +11,14 @@ import (
 
 	"github.com/golci/golci/internal/dl"
 	"github.com/golci/golci/internal/dl/dltest"
+	"github.com/golci/golci/internal/exectest"
 )
 
 // buildGrabber compiles a fresh copy of testdata/grabber.c with cgo's compiler.
 func buildGrabber(t *testing.T) string {
-	cc, err := exec.Command("go", "env", "CC").Output()
-	require.NoError(t, err)
+	cc := strings.Fields(exectest.Command(t, "go", "env", "CC").Must())
 	path := filepath.Join(t.TempDir(), "libgrabber.so")
-	args := append(strings.Fields(string(cc)), "-shared", "-fPIC", "-o", path, "testdata/grabber.c")
-	out, err := exec.Command(args[0], args[1:]...).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	exectest.Command(t, append(cc, "-shared", "-fPIC", "-o", path, "testdata/grabber.c")...).Must()
 	return path
 }
 

@@ -9,14 +9,14 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"os/exec"
 	"path"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 const module = "github.com/golci/golci"
@@ -58,7 +58,7 @@ type compiler struct {
 func newCompiler(t *testing.T) compiler {
 	exports := map[string]string{}
 	list := func(packages ...string) {
-		out := command(t, append([]string{"go", "list", "-e", "-export", "-f", "{{.ImportPath}} {{.Export}}"}, packages...)...)
+		out := exectest.Command(t, append([]string{"go", "list", "-e", "-export", "-f", "{{.ImportPath}} {{.Export}}"}, packages...)...).Must()
 		for line := range strings.Lines(out) {
 			pkg, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 			exports[pkg] = file
@@ -125,15 +125,4 @@ func TestBrokenBlocksAreFound(t *testing.T) {
 	} {
 		assert.Contains(t, strings.Join(c.compile(parsePage("page.md", "```go\n"+code+"\n```\n")), "\n"), want)
 	}
-}
-
-// command returns the output of a command that must succeed.
-func command(t *testing.T, args ...string) string {
-	t.Helper()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	require.NoError(t, err, "%v\n%s", cmd, &stderr)
-	return string(out)
 }

@@ -1,16 +1,15 @@
 package doctest
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/internal/launch"
 )
 
@@ -38,13 +37,11 @@ func TestTutorialPrintsWhatItShows(t *testing.T) {
 
 	binary := filepath.Join(t.TempDir(), "tutorial")
 	require.NoError(t, os.WriteFile(binary+".go", []byte("package main\n"+importsFor(program)+program), 0o666))
-	command(t, "go", "build", "-o", binary, binary+".go")
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
+	exectest.Command(t, "go", "build", "-o", binary, binary+".go").Must()
 	for step, want := range outputs {
 		var out strings.Builder
-		err := launch.Run(ctx, launch.Job{Ranks: 3, Command: []string{binary, fmt.Sprint(step)}, Stdout: &out, Stderr: t.Output()})
-		require.NoError(t, err, "step %d", step)
+		err := launch.Run(exectest.Context(t), launch.Job{Ranks: 3, Command: []string{binary, fmt.Sprint(step)}, Stdout: &out, Stderr: t.Output()})
+		require.NoError(t, err, "step %d wrote:\n%s", step, &out)
 		require.ElementsMatch(t, strings.Split(want, "\n"), strings.Split(out.String(), "\n"), "step %d", step)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -15,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/lci"
 	"github.com/golci/golci/lci/lcitest"
 )
@@ -122,17 +121,17 @@ func TestFailuresAreReported(t *testing.T) {
 		})
 		return
 	}
-	var wg sync.WaitGroup
-	for name, m := range mishaps() {
-		wg.Go(func() {
-			cmd := exec.Command(os.Args[0], "-test.run=^TestFailuresAreReported$", "-test.timeout=50s")
-			cmd.Env = append(os.Environ(), "MISHAP="+name)
-			out, _ := cmd.CombinedOutput()
-			assert.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s: %s", name, out)
-			assert.Regexp(t, m.want, string(out), name)
-		})
+	runs := map[string]*exectest.Cmd{}
+	for name := range mishaps() {
+		cmd := exectest.Command(t, os.Args[0], "-test.run=^TestFailuresAreReported$", "-test.timeout=50s")
+		cmd.Env, runs[name] = append(cmd.Env, "MISHAP="+name), cmd
+		require.NoError(t, cmd.Start())
 	}
-	wg.Wait()
+	for name, m := range mishaps() {
+		cmd := runs[name]
+		assert.Equal(t, 1, cmd.Status(), "%s: %s", name, cmd.Wrote())
+		assert.Regexp(t, m.want, cmd.Wrote(), name)
+	}
 }
 
 func TestSkip(t *testing.T) {

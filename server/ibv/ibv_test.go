@@ -41,8 +41,7 @@ func TestContractOnTheLeastBudget(t *testing.T) {
 
 func TestLockedMemory(t *testing.T) {
 	if !fabrictest.IsChild() {
-		out, err := fabrictest.Child(t).CombinedOutput()
-		require.NoError(t, err, "%s", out)
+		fabrictest.Child(t).Must()
 		return
 	}
 	limit := func(n uint64) {

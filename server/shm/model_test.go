@@ -4,12 +4,13 @@ package shm_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 var (
@@ -27,11 +28,9 @@ func TestModels(t *testing.T) {
 			dir := t.TempDir()
 			require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
 			run := func(t *testing.T, bug string, command ...string) string {
-				cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-				cmd.Dir, cmd.Env = dir, append(os.Environ(), "BUG="+bug)
-				output, err := cmd.CombinedOutput()
-				require.NoError(t, err, "%s", output)
-				return string(output)
+				cmd := exectest.Command(t, command...)
+				cmd.Dir, cmd.Env = dir, append(cmd.Env, "BUG="+bug)
+				return cmd.Must()
 			}
 			run(t, "", "spin", "-a", name+".pml")
 			run(t, "", "cc", "-w", "-DSAFETY", "-o", "pan", "pan.c")

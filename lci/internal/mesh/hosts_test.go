@@ -4,7 +4,6 @@ package mesh_test
 
 import (
 	"fmt"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/lci"
 )
 
@@ -26,12 +26,9 @@ type host struct {
 }
 
 func newHost(t *testing.T) host {
-	holder := exec.Command("cat")
-	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	in, err := holder.StdinPipe()
-	require.NoError(t, err)
+	holder := exectest.Command(t, "sleep", "infinity")
+	holder.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
 	require.NoError(t, holder.Start())
-	t.Cleanup(func() { in.Close(); _ = holder.Wait() })
 	h := host{t, strconv.Itoa(holder.Process.Pid)}
 	h.sh("ip link set lo up")
 	return h
@@ -41,10 +38,7 @@ func (h host) prefix() []string { return []string{"nsenter", "--net", "--target"
 
 func (h host) sh(format string, args ...any) string {
 	h.t.Helper()
-	command := append(h.prefix(), "sh", "-ec", fmt.Sprintf(format, args...))
-	out, err := exec.Command(command[0], command[1:]...).CombinedOutput()
-	require.NoError(h.t, err, "%s", out)
-	return string(out)
+	return exectest.Command(h.t, append(h.prefix(), "sh", "-ec", fmt.Sprintf(format, args...))...).Must()
 }
 
 func (h host) await(command, want string) {

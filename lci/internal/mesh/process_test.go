@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/lci"
 )
 
@@ -112,18 +112,15 @@ func launch(t *testing.T, prefixes [][]string, env ...string) (ranks []*puppet) 
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	for rank, prefix := range prefixes {
-		args := append(slices.Clone(prefix), self)
-		cmd := exec.Command(args[0], args[1:]...)
+		cmd := exectest.Command(t, append(slices.Clone(prefix), self)...)
 		cmd.Env = append([]string{
 			puppetVariable + "=1", "LCI_ROOT=" + filepath.Join(dir, "root"), "LCI_SECRET=test",
 			fmt.Sprint("LCI_RANK=", rank), fmt.Sprint("LCI_SIZE=", len(prefixes)), fmt.Sprint("LCI_PEER_TIMEOUT=", peerTimeout),
 		}, env...)
 		cmd.Stderr = os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		orders, err := cmd.StdinPipe()
 		require.NoError(t, err)
-		out, err := cmd.StdoutPipe()
-		require.NoError(t, err)
+		out := cmd.Pipe()
 		require.NoError(t, cmd.Start())
 		p := &puppet{cmd.Process, t, orders, make(chan string, 100)}
 		go func() {
@@ -132,7 +129,6 @@ func launch(t *testing.T, prefixes [][]string, env ...string) (ranks []*puppet) 
 				p.answers <- lines.Text()
 			}
 		}()
-		t.Cleanup(func() { _ = p.Kill(); _ = cmd.Wait() })
 		ranks = append(ranks, p)
 	}
 	return ranks

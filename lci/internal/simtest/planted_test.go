@@ -6,12 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/golci/golci/internal/exectest"
 )
 
 // bugs are edits to package proto. In an edit, BUG stands for whether that one
@@ -77,20 +78,18 @@ func plant(t *testing.T) string {
 
 func TestCatchesPlantedBugs(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "planted.test")
-	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", plant(t), "-o", binary).CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	simulate := func(bug, seeds string) (string, error) {
-		cmd := exec.CommandContext(t.Context(), binary, "-test.run=^TestLockstep$", "-test.cpu=1", "-test.timeout=2m", "-seeds="+seeds)
-		cmd.Env = append(os.Environ(), "PLANTED_BUG="+bug)
-		out, err := cmd.CombinedOutput()
-		return string(out), err
+	exectest.Command(t, "go", "test", "-c", "-vet=off", "-overlay", plant(t), "-o", binary).Must()
+	simulation := func(t *testing.T, bug, seeds string) *exectest.Cmd {
+		cmd := exectest.Command(t, binary, "-test.run=^TestLockstep$", "-test.cpu=1", "-seeds="+seeds)
+		cmd.Env, cmd.Stderr = append(cmd.Env, "PLANTED_BUG="+bug), cmd.Stdout
+		return cmd
 	}
-	report, err := simulate("", "200")
-	require.NoError(t, err, "with no bug switched on:\n%s", report)
+	simulation(t, "", "200").Must()
 	for _, bug := range bugs {
 		t.Run(bug.name, func(t *testing.T) {
-			report, err := simulate(bug.name, "2000")
-			require.Error(t, err, "the simulation misses this bug")
+			cmd := simulation(t, bug.name, "2000")
+			require.NotZero(t, cmd.Status(), "the simulation misses this bug")
+			report := cmd.Wrote()
 			require.Regexp(t, bug.symptom, report)
 			t.Log(strings.SplitN(report, "\n", 3)[1])
 		})

@@ -53,8 +53,7 @@ func checkMissingLibrary(t *testing.T, driver server.Driver, library string) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, library), nil, 0o644))
 	child := Child(t)
 	child.Env = append(child.Env, "LD_LIBRARY_PATH="+dir)
-	out, err := child.CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	child.Must()
 }
 
 // checkSignals also sees that a recovered fault leaves the connection working.

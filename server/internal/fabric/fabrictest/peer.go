@@ -6,17 +6,16 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/golci/golci/internal/exectest"
 	"github.com/golci/golci/server"
 )
 
@@ -27,15 +26,14 @@ const childVar = "FABRICTEST_CHILD"
 func IsChild() bool { return os.Getenv(childVar) != "" }
 
 // Child returns a command that runs only the calling test or benchmark again.
-func Child(t testing.TB) *exec.Cmd {
+func Child(t testing.TB) *exectest.Cmd {
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
 	args := []string{"-test.run", pattern}
 	if _, ok := t.(*testing.B); ok {
 		args = []string{"-test.run", "^$", "-test.bench", pattern, "-test.benchtime", "1x"}
 	}
-	cmd := exec.Command("/proc/self/exe", args...)
-	cmd.Env = append(os.Environ(), childVar+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd := exectest.Command(t, append([]string{"/proc/self/exe"}, args...)...)
+	cmd.Env = append(cmd.Env, childVar+"=1")
 	return cmd
 }
 
@@ -64,8 +62,7 @@ type side struct {
 	sock   net.Conn
 	ev     server.Events
 
-	child  *exec.Cmd // nil in the child
-	output strings.Builder
+	child *exectest.Cmd // nil in the child
 }
 
 // link starts a child process that runs the same test, and returns a side in
@@ -100,7 +97,6 @@ func (s *side) start(sock *os.File) {
 	defer sock.Close()
 	s.child = Child(s.t)
 	s.child.ExtraFiles = []*os.File{sock}
-	s.child.Stdout, s.child.Stderr = &s.output, &s.output
 	require.NoError(s.t, s.child.Start())
 	s.t.Cleanup(func() {
 		if s.child.ProcessState == nil {
@@ -108,7 +104,7 @@ func (s *side) start(sock *os.File) {
 			if s.t.Failed() {
 				_ = s.child.Process.Kill()
 			}
-			require.NoError(s.t, s.child.Wait(), "the peer said:\n%s", &s.output)
+			require.NoError(s.t, s.child.Wait(), "the peer said:\n%s", s.child.Wrote())
 		}
 	})
 }
