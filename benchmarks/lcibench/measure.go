@@ -45,6 +45,7 @@ func (b *bench) measure(t trial) (m measurement, err error) {
 		for range warmUps {
 			clock.run(1)
 		}
+		rounds = max(rounds, t.minRounds)
 		for clock.run(rounds) < b.time/shares && clock.err == nil {
 			rounds *= 2
 		}

@@ -106,7 +106,7 @@ func blockingPingpong(ctx context.Context, out, in *link) func() error {
 }
 
 func goroutines(b *bench, size int) (trial, error) {
-	t, peer := trial{ops: 2}, 1-b.rank
+	t, peer := trial{ops: 2, minRounds: 16}, 1-b.rank
 	apart := (size + lineSize - 1) / lineSize * lineSize
 	outMem, inMem, err := b.allocTwo(b.lanes * apart)
 	if err != nil {

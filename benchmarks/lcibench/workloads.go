@@ -23,9 +23,14 @@ type trial struct {
 	lanes []func() error
 	// ops is the number of operations in one round of one lane of rank 0.
 	ops int
+	// minRounds keeps the cost of starting and ending many lanes a small part of
+	// a sample.
+	minRounds int
 }
 
-func oneLane(ops int, round func() error) trial { return trial{[]func() error{round}, ops} }
+func oneLane(ops int, round func() error) trial {
+	return trial{lanes: []func() error{round}, ops: ops}
+}
 
 const (
 	commonFlags  = "n unbound json benchstat cpuprofile progress"

@@ -13,8 +13,16 @@ const (
 	// pollsPerYield keeps the cost of yielding below that of polling.
 	pollsPerYield = 64
 	// spinTime is how long a device is polled in vain before its waiter sleeps.
-	spinTime  = 200 * time.Microsecond
+	spinTime = 200 * time.Microsecond
+	// markingSpinTime takes its place while the garbage collector marks. The
+	// collector would fill the sleep, and the kernel would then keep the waking
+	// thread waiting behind it for long enough that the peer slept too.
+	markingSpinTime = 10 * time.Millisecond
+	// spinTurns is the fewest turns that a waiter among rivals takes before it sleeps.
 	spinTurns = 128
+	// rarely is how often a yield to goroutines comes with one to threads, or the
+	// reverse, while only the first kind is known to be wanted.
+	rarely = 16
 	// crowdedYield is longer than a yield takes when nothing else wants to run.
 	crowdedYield = 2500 * time.Nanosecond
 )
@@ -23,11 +31,8 @@ const (
 // then only keeps the awaited rank or goroutine from its turn.
 var crowded atomic.Int32
 
-// yielding counts the waiters that have yielded to other goroutines.
-var yielding atomic.Int32
-
 // Crowded reports whether polling would only keep others from their turn.
-func Crowded() bool { return crowded.Load() >= 2 || yielding.Load() > 0 }
+func Crowded() bool { return crowded.Load() >= 2 || rivals() > 0 }
 
 var start = time.Now()
 
@@ -64,23 +69,35 @@ func (b *Backoff) yield(share bool) bool {
 	if Lockstep.Load() {
 		return true
 	}
-	// While other waiters take turns on this processor, that is yielding enough.
-	// The time is then mostly theirs, so turns are counted instead.
-	if b.yields++; share && yielding.Load() > 0 {
-		if gosched(); b.yields%16 == 0 {
-			yieldThread()
+	b.yields++
+	turns := rivals() > 0
+	switch {
+	case turns:
+		if Turn(); b.yields%rarely != 0 {
+			return true
 		}
-		return b.yields < spinTurns
+	case share && (crowded.Load() < 2 || b.yields%rarely == 0):
+		gosched() // it wakes an idle thread, which a crowded host can ill afford
 	}
-	before := Now()
+	now := offerCore()
 	if b.since == 0 {
-		b.since = before
+		b.since = now
 	}
-	// Gosched wakes an idle thread, which a crowded host can ill afford, so there
-	// it is rare.
-	if share && (!Crowded() || b.yields%16 == 0) {
-		gosched()
+	switch spun := now - b.since; {
+	case turns && b.yields < spinTurns: // the time was mostly that of others
+		return true
+	case spun == 0: // the clock stands still in synctest
+		return b.yields < spinTurns
+	case share && marking():
+		return spun < markingSpinTime
+	default:
+		return spun < spinTime
 	}
+}
+
+// offerCore lets another thread run, notes whether one did, and returns the time.
+func offerCore() time.Duration {
+	before := Now()
 	yieldThread()
 	after := Now()
 	// Two long yields in a row are a crowd; one may be an interrupt.
@@ -91,14 +108,7 @@ func (b *Backoff) yield(share bool) bool {
 	} else if c < 3 {
 		crowded.Store(c + 1)
 	}
-	// The count ends the spin under a clock that stands still, as in synctest.
-	return after-b.since < spinTime && b.yields < 1000
-}
-
-func gosched() {
-	yielding.Add(1)
-	runtime.Gosched()
-	yielding.Add(-1)
+	return after
 }
 
 // Nudge lets other goroutines and processes run, for a caller that polls in a

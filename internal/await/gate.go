@@ -4,41 +4,9 @@ package await
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-)
-
-// A Driver is a device, as seen by a goroutine that waits for it.
-type Driver interface {
-	// Claim makes the caller the one goroutine that spins on the device.
-	Claim() bool
-	// Step makes progress once. The caller holds the claim, and is alone if it
-	// holds no other. Only then are handlers run, since they may wait for any device.
-	Step(alone bool) Outcome
-	// Unclaim gives the claim up.
-	Unclaim()
-	// Parked counts goroutines that park (+1) and wake (-1). The device makes
-	// progress for them.
-	Parked(delta int32)
-	// Closed reports whether the device will signal nothing more.
-	Closed() bool
-}
-
-// Outcome is what a [Driver.Step] came to.
-type Outcome uint8
-
-// The outcomes, from least to most eventful.
-const (
-	Idle Outcome = iota
-	Worked
-	// Yield says that other goroutines may have become runnable.
-	Yield
-	// Due says that handlers wait for a step that is taken alone.
-	Due
-	// Unclaimed says that the caller has lost its claim.
-	Unclaimed
 )
 
 // A Gate is where goroutines wait for one condition. Whoever makes the
@@ -79,7 +47,7 @@ func (g *Gate) Drained() {
 }
 
 type sleeper struct {
-	wake       chan struct{}
+	wake       Signal
 	prev, next *sleeper
 	queued     bool
 }
@@ -133,66 +101,6 @@ func (g *Gate) Wait(ctx context.Context, ready func() bool) error {
 	return nil
 }
 
-// Spin drives the devices that nobody else spins on, until ready reports true,
-// they have been idle for a while, or ctx ends. It returns ready's last answer.
-func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
-	claims := claim(drivers)
-	defer func() { unclaim(drivers, claims) }() // also if ready panics
-	var backoff Backoff
-	done := false
-	for steps := 1; claims != 0; steps++ {
-		outcome := Idle
-		for i, d := range drivers {
-			if claims>>i&1 != 0 {
-				o := d.Step(claims == 1<<i)
-				switch o {
-				case Due:
-					unclaim(drivers, claims&^(1<<i))
-					claims = 1 << i
-					if o = d.Step(true); o == Unclaimed {
-						claims = 0
-					}
-					claims |= claim(drivers)
-				case Unclaimed:
-					claims &^= 1 << i
-				}
-				outcome = max(outcome, o)
-			}
-		}
-		if done = ready(); done || (steps%64 == 0 || Crowded()) && ctx.Err() != nil {
-			break
-		}
-		if outcome == Yield {
-			runtime.Gosched()
-		}
-		if outcome != Idle {
-			backoff = Backoff{}
-		} else if !backoff.Pause(true) {
-			break
-		}
-	}
-	return done
-}
-
-// claim returns a bit for each driver that it could claim. Those past the first
-// 64 are left to their own goroutines.
-func claim(drivers []Driver) (claims uint64) {
-	for i, d := range drivers[:min(len(drivers), 64)] {
-		if d.Claim() {
-			claims |= 1 << i
-		}
-	}
-	return claims
-}
-
-func unclaim(drivers []Driver, claims uint64) {
-	for i, d := range drivers {
-		if claims>>i&1 != 0 {
-			d.Unclaim()
-		}
-	}
-}
-
 // Park sleeps until it is woken. It reports whether the wait is over.
 func (g *Gate) Park(ctx context.Context, ready func() bool) (bool, error) {
 	s := g.enqueue()
@@ -206,25 +114,17 @@ func (g *Gate) Park(ctx context.Context, ready func() bool) (bool, error) {
 		for _, d := range drivers {
 			d.Parked(+1)
 		}
-		woken := true
-		if cancel := ctx.Done(); cancel == nil {
-			<-s.wake
-		} else {
-			select {
-			case <-s.wake:
-			case <-cancel:
-				woken, err = false, ctx.Err()
-			}
+		if done = !s.wake.Wait(ctx.Done()); done {
+			err = ctx.Err()
 		}
 		for _, d := range drivers {
 			d.Parked(-1)
 		}
-		done = !woken
 	}
 	g.mu.Lock()
 	unused := done && !s.queued
 	if unused {
-		<-s.wake
+		s.wake.Wait(nil)
 	} else if s.queued {
 		g.dequeue(s)
 	}
@@ -248,7 +148,7 @@ func (g *Gate) wake(all bool) (woke bool) {
 	for g.first != nil && (all || !woke) {
 		s := g.first
 		g.dequeue(s)
-		s.wake <- struct{}{}
+		s.wake.Wake()
 		woke = true
 	}
 	g.mu.Unlock()
@@ -260,7 +160,7 @@ func (g *Gate) enqueue() *sleeper {
 	defer g.mu.Unlock()
 	s := g.spare
 	if s == nil {
-		s = &sleeper{wake: make(chan struct{}, 1)}
+		s = &sleeper{wake: NewSignal()}
 	}
 	g.spare = s.next
 	s.prev, s.next, s.queued = g.last, nil, true

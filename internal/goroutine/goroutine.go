@@ -1,5 +1,5 @@
 // Package goroutine tells goroutines apart, so that the library can see whether
-// it was called from a handler.
+// it was called from a handler, and prefetches those that are about to run.
 package goroutine
 
 import (
@@ -7,6 +7,10 @@ import (
 	"runtime"
 	"strconv"
 )
+
+// A Place is where a goroutine's record and stack were. It keeps neither alive,
+// and may be out of date, since nothing is ever read through it.
+type Place struct{ Record, Stack uintptr }
 
 // traced returns the number in the heading of the caller's stack trace.
 func traced() uint64 {

@@ -41,3 +41,17 @@ func TestNumbersAreSteadyAndDistinct(t *testing.T) {
 		require.NotContains(t, seen, uint64(0))
 	}
 }
+
+func TestPrefetchNeverFaults(t *testing.T) {
+	ended := make(chan Place)
+	go func() { ended <- Here() }()
+	gone, here := <-ended, Here()
+	runtime.GC()
+	for _, p := range []Place{here, gone, {}, {^uintptr(0), ^uintptr(0)}} {
+		Prefetch(p)
+	}
+	if here != (Place{}) {
+		assert.EqualValues(t, Self(), here.Record)
+		assert.NotEqual(t, gone.Stack, here.Stack)
+	}
+}

@@ -1,7 +1,6 @@
 package proto
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/golci/golci/internal/await"
@@ -39,6 +38,18 @@ func (d *Device) rouse() {
 	}
 }
 
+// manned reports whether several blocking calls take turns at the device, and
+// none of them is held up in a handler.
+func (d *Device) manned() bool { return d.blocked-d.parked.Load() > 1 && d.dispatchers == 0 }
+
+// recall ends the relief of the background goroutine.
+func (d *Device) recall() {
+	if d.relieved {
+		d.relieved = false
+		d.kick()
+	}
+}
+
 func (d *Device) startBackground() {
 	d.stopped = make(chan struct{})
 	go d.background()
@@ -58,9 +69,15 @@ func (d *Device) background() {
 		}
 		if !d.claimed.Load() {
 			d.mu.Lock()
+			relieved := d.manned()
 			needed := d.callerPolls == seen || d.awaited() || d.dirty || d.due() || d.hasMail.Load()
-			seen = d.callerPolls
+			seen, d.relieved = d.callerPolls, relieved
 			d.mu.Unlock()
+			if relieved {
+				tick.Stop() // a pending timer makes each goroutine switch read the clock
+				<-d.kicks
+				continue
+			}
 			if needed {
 				seen = d.serve(seen)
 			}
@@ -78,13 +95,15 @@ func (d *Device) background() {
 func (d *Device) serve(seen uint64) uint64 {
 	var backoff await.Backoff
 	var idle idleClock
-	for spinning := true; ; {
+	for spinning := d.awaited(); ; {
 		d.mu.Lock()
 		d.asleep = false
-		if polls := d.callerPolls; d.closed || d.claimed.Load() || !d.attended() || polls != seen && !d.awaited() {
+		if polls := d.callerPolls; d.closed || d.claimed.Load() || d.manned() || !d.attended() || polls != seen && !d.awaited() {
 			d.mu.Unlock()
 			return polls
 		}
+		// The program's polls keep this goroutine awake, since each would rouse it.
+		polled := d.callerPolls != seen
 		seen = d.callerPolls
 		worked := d.poll()
 		if d.due() {
@@ -94,7 +113,7 @@ func (d *Device) serve(seen uint64) uint64 {
 		// is done only for those who wait for the device.
 		share := d.woke || d.awaited() || d.dispatchers > 0 || d.starting
 		d.woke = d.woke && spinning // one yield may not reach the goroutine
-		if worked {
+		if worked || polled {
 			backoff, idle, spinning = await.Backoff{}, idleClock{}, true
 		}
 		var limit time.Duration
@@ -109,8 +128,10 @@ func (d *Device) serve(seen uint64) uint64 {
 		switch {
 		case asleep:
 			d.alarm.Sleep(d.sleep.Readable, d.sleep.Writable, limit)
-		case worked && share:
-			runtime.Gosched()
+		case polled && !worked && !await.Crowded():
+			await.Nudge()
+		case polled || worked && share:
+			await.StandAside()
 		case !worked && spinning:
 			spinning = backoff.Pause(share)
 		}

@@ -20,7 +20,7 @@ type call struct {
 // A waiter is a goroutine in a blocking call.
 type waiter struct {
 	state atomic.Uint32
-	wake  chan struct{}
+	wake  await.Signal
 	next  *waiter
 }
 
@@ -39,16 +39,21 @@ func (d *Device) block(c *call) {
 	if w != nil {
 		d.freeWaiters = w.next
 	} else {
-		w = &waiter{wake: make(chan struct{}, 1)}
+		w = &waiter{wake: await.NewSignal()}
 	}
 	c.waiter = w
+	d.blocked++
 }
 
 // sleepOn waits for c without the lock, and returns with it. If ctx ends, it
 // calls cancel under the lock and waits on.
 func (d *Device) sleepOn(ctx context.Context, c *call, cancel func(error)) {
 	w := c.waiter
-	d.outwait(ctx, w)
+	if !w.over() {
+		if await.Turn(); !w.over() {
+			d.outwait(ctx, w)
+		}
+	}
 	d.lock()
 	if !w.over() {
 		cancel(ctx.Err())
@@ -58,6 +63,9 @@ func (d *Device) sleepOn(ctx context.Context, c *call, cancel func(error)) {
 	}
 	w.state.Store(waiting)
 	c.waiter, w.next, d.freeWaiters = nil, d.freeWaiters, w
+	if d.blocked--; d.relieved && d.blocked <= d.parked.Load() {
+		d.recall()
+	}
 }
 
 // outwait returns when w is over or ctx has ended. It is called without the lock.
@@ -66,38 +74,22 @@ func (d *Device) outwait(ctx context.Context, w *waiter) {
 		_ = d.waitAsOwner(ctx, w.over) // the caller asks ctx
 		return
 	}
-	// Those who have been woken need the processor more than a spin does.
-	for !w.over() && (d.woken.Load() > 0 || !await.Spin(ctx, d.activity.Drivers(), w.over)) && ctx.Err() == nil {
+	for !w.over() && !await.Spin(ctx, d.activity.Drivers(), w.over) && ctx.Err() == nil {
 		if !await.Lockstep.Load() && w.state.CompareAndSwap(waiting, parked) {
 			d.Parked(+1)
-			d.park(ctx.Done(), w)
+			if !w.wake.Wait(ctx.Done()) && !w.state.CompareAndSwap(parked, waiting) {
+				w.wake.Wait(nil)
+			}
 			d.Parked(-1)
 		}
 	}
-}
-
-func (d *Device) park(cancel <-chan struct{}, w *waiter) {
-	if cancel != nil {
-		select {
-		case <-w.wake:
-			d.woken.Add(-1)
-			return
-		case <-cancel:
-			if w.state.CompareAndSwap(parked, waiting) {
-				return
-			}
-		}
-	}
-	<-w.wake
-	d.woken.Add(-1)
 }
 
 // report tells the caller c.st. It returns false if a waiter will free c.
 func (d *Device) report(c *call) (free bool) {
 	if w := c.waiter; w != nil {
 		if w.state.Swap(over) == parked {
-			d.woken.Add(1)
-			w.wake <- struct{}{}
+			w.wake.Wake()
 		}
 		return false
 	}

@@ -30,12 +30,14 @@ type progress struct {
 	// woke says that a goroutine which parked nowhere here was made runnable.
 	woke  bool
 	sleep server.Sleep
+	// blocked counts the blocking calls that wait. relieved says that the
+	// background goroutine leaves the device to them until it is kicked.
+	blocked  int32
+	relieved bool
 
 	// These need no lock.
 	claimed atomic.Bool
 	parked  atomic.Int32
-	// woken counts the blocking calls that are over, and have not run yet.
-	woken atomic.Int32
 	// channelled counts the operations that will signal a Go channel.
 	channelled atomic.Int32
 	activity   await.Gate // woken after any work
@@ -164,9 +166,7 @@ func (d *Device) Step(alone bool) await.Outcome {
 	worked := d.pollForCaller()
 	d.events.Waiting = false
 	if d.idleSteps++; worked {
-		if d.idleSteps, outcome = 0, await.Worked; d.parked.Load() > 0 {
-			outcome = await.Yield
-		}
+		d.idleSteps, outcome = 0, await.Worked
 	}
 	if d.due() {
 		// A handler that waits must not run others: it could not go on before
@@ -191,13 +191,11 @@ func (d *Device) Step(alone bool) await.Outcome {
 // stepThroughHandlers gives up the claim meanwhile, since they may take long.
 func (d *Device) stepThroughHandlers() await.Outcome {
 	d.claimed.Store(false)
+	d.recall()
 	d.dispatch(dispatchBatch)
 	d.leave()
-	switch {
-	case !d.Claim():
+	if !d.Claim() {
 		return await.Unclaimed
-	case d.parked.Load() > 0:
-		return await.Yield
 	}
 	return await.Worked
 }
