@@ -14,7 +14,7 @@ const MaxSize = 65536
 
 const (
 	minShift = 6
-	maxShift = 16 // MaxSize is 1 << maxShift
+	classes  = 16 - minShift + 1 // MaxSize is 1 << 16
 	// maxIdle bounds the bytes that a pool keeps for reuse. The garbage
 	// collector takes the rest, so a burst does not grow a pool for good.
 	maxIdle = 8 << 20
@@ -27,24 +27,23 @@ var ErrNotOwned = errors.New("pool: packet is not owned: it was already released
 // A Pool hands out packets, and grows and shrinks with demand. The zero Pool
 // is ready for use, by any number of goroutines.
 type Pool struct {
-	// last is a free buffer that counts in inUse. It spares a goroutine that
-	// takes and releases packets in turn the lock.
-	last atomic.Pointer[buffer]
+	// front has a buffer of each class that never joins a list. It spares a
+	// goroutine that takes and releases packets in turn the lock.
+	front [classes]buffer
 
 	mu    sync.Mutex
-	free  [maxShift - minShift + 1]*buffer
-	inUse int
+	free  [classes]*buffer
+	inUse int // without front
 	idle  int // bytes on the free lists
 }
 
 type buffer struct {
-	data []byte
-	pool *Pool
-	next *buffer
-	// room is the capacity of data. It and class are constant.
-	room, class int
-	// owner changes at each change of hands, which makes older Packets stale.
+	// owner changes at each change of hands, which makes older Packets stale. It
+	// is odd while the buffer is out of its pool.
 	owner atomic.Uint64
+	data  []byte
+	pool  *Pool // nil in Pool.front
+	next  *buffer
 }
 
 func class(size int) int { return bits.Len(uint(max(size, 1)-1) >> minShift) }
@@ -53,36 +52,58 @@ func class(size int) int { return bits.Len(uint(max(size, 1)-1) >> minShift) }
 // owns it.
 func (p *Pool) Get(size int) (Packet, error) {
 	if uint(size) > MaxSize {
-		return Packet{}, fmt.Errorf("pool: no packet of %d bytes: the limit for a packet and PutB is %d (pool.MaxSize); PutMD takes any size", size, MaxSize)
+		return Packet{}, tooLarge(size)
 	}
-	if b := p.last.Load(); b != nil && size <= b.room && b.room <= max(2*size-1, 1<<minShift) && p.last.CompareAndSwap(b, nil) {
-		b.data = b.data[:size]
-		return Packet{b, b.owner.Load()}, nil
+	b := &p.front[class(size)]
+	owner := b.owner.Load()
+	if owner%2 != 0 || !b.owner.CompareAndSwap(owner, owner+1) {
+		b = p.take(class(size))
+		owner = b.owner.Add(1) - 1
 	}
-	c := class(size)
-	p.mu.Lock()
-	p.inUse++
-	b := p.free[c]
-	if b != nil {
-		p.free[c] = b.next
-		p.idle -= b.room
-	}
-	p.mu.Unlock()
-	if b == nil {
-		b = &buffer{data: make([]byte, 1<<(c+minShift)), pool: p, room: 1 << (c + minShift), class: c}
+	if b.data == nil {
+		b.data = make([]byte, 1<<(class(size)+minShift))
 	}
 	b.data = b.data[:size]
-	return Packet{b, b.owner.Load()}, nil
+	return Packet{b, owner + 1}, nil
+}
+
+func tooLarge(size int) error {
+	return fmt.Errorf("pool: no packet of %d bytes: the limit for a packet and PutB is %d (pool.MaxSize); PutMD takes any size", size, MaxSize)
+}
+
+func (p *Pool) take(class int) *buffer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inUse++
+	b := p.free[class]
+	if b == nil {
+		return &buffer{pool: p}
+	}
+	p.free[class] = b.next
+	p.idle -= cap(b.data)
+	return b
+}
+
+func (p *Pool) put(b *buffer) {
+	size := cap(b.data)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inUse--
+	if p.idle+size <= maxIdle {
+		p.idle += size
+		b.next, p.free[class(size)] = p.free[class(size)], b
+	}
 }
 
 // InUse returns the number of packets that are out of the pool.
 func (p *Pool) InUse() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.last.Load() != nil {
-		return p.inUse - 1
+	n := p.inUse
+	for i := range p.front {
+		n += int(p.front[i].owner.Load() % 2)
 	}
-	return p.inUse
+	return n
 }
 
 // A Packet is the right to use a buffer of a [Pool]. Releasing, posting or
@@ -118,10 +139,10 @@ func (k Packet) Resize(n int) error {
 // Move makes k stale and returns the buffer's new owner, which is the zero
 // Packet if k was stale already.
 func (k Packet) Move() Packet {
-	if k.b == nil || !k.b.owner.CompareAndSwap(k.owner, k.owner+1) {
+	if k.b == nil || !k.b.owner.CompareAndSwap(k.owner, k.owner+2) {
 		return Packet{}
 	}
-	return Packet{k.b, k.owner + 1}
+	return Packet{k.b, k.owner + 2}
 }
 
 // Release returns the packet to its pool. Any goroutine may call it.
@@ -130,21 +151,11 @@ func (k Packet) Release() error {
 	if k.b == nil {
 		return nil
 	}
-	b := k.Move().b
-	if b == nil {
+	if !k.b.owner.CompareAndSwap(k.owner, k.owner+1) {
 		return ErrNotOwned
 	}
-	p := b.pool
-	if b = p.last.Swap(b); b == nil {
-		return nil
+	if p := k.b.pool; p != nil {
+		p.put(k.b)
 	}
-	size := b.room
-	p.mu.Lock()
-	p.inUse--
-	if p.idle+size <= maxIdle {
-		p.idle += size
-		b.next, p.free[b.class] = p.free[b.class], b
-	}
-	p.mu.Unlock()
 	return nil
 }

@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"slices"
+
 	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/server"
 )
@@ -25,6 +27,9 @@ type writer struct {
 	ring []byte
 	// pos counts the bytes written. It may reach limit, by the reader's last word.
 	pos, limit uint64
+	// room is how much more fits before limit and the end of the ring, with a
+	// header to follow.
+	room uint64
 	// owned is the position at which to ask for lines again.
 	owned uint64
 	seq   uint16
@@ -58,38 +63,34 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 		c.touch()
 		return true
 	}
-	h, into := c.reserve(len(body))
-	if h == nil {
-		return false
+	w := &c.out
+	at := w.offset()
+	start, end := layout(at, len(body))
+	if uint64(end-at) > w.room {
+		return c.makeRoom(len(body)) && c.Send(head, tag, body)
 	}
-	if len(body) < streamFrom {
-		copy(into, body)
+	h := w.claim(at, end)
+	if len(body) >= streamFrom {
+		c.copier.copy(w.ring[start:], body)
+		c.commit(h, head, uint16(len(body)+1), tag)
 	} else {
-		c.copier.copy(into, body)
-	}
-	c.commit(h, head, uint16(len(body)+1), tag)
-	if w := &c.out; w.pos >= w.owned && len(body) < streamFrom {
-		w.own(len(body))
+		copy(w.ring[start:end], body)
+		if c.commit(h, head, uint16(len(body)+1), tag); w.pos >= w.owned {
+			w.own(len(body))
+		}
 	}
 	c.touch()
 	return true
 }
 
-// reserve returns the header and body of the next record, or nil if there is no
-// room for it.
-func (c *conn) reserve(n int) (*header, []byte) {
-	for w := &c.out; ; {
-		at := int(w.pos) & (len(w.ring) - 1)
-		start, end := layout(at, n)
-		if end+headerSize <= len(w.ring) && w.pos+uint64(end-at+headerSize) <= w.limit {
-			w.pos += uint64(end - at)
-			fastmem.Publish(&headerAt(w.ring, end).word, 0)
-			return headerAt(w.ring, at), w.ring[start:]
-		}
-		if !c.makeRoom(n) {
-			return nil, nil
-		}
-	}
+func (w *writer) offset() int { return int(w.pos) & (len(w.ring) - 1) }
+
+// claim takes the ring from at to end, for which there is room, as the next record.
+func (w *writer) claim(at, end int) *header {
+	w.pos += uint64(end - at)
+	w.room -= uint64(end - at)
+	fastmem.Publish(&headerAt(w.ring, end).word, 0)
+	return headerAt(w.ring, at)
 }
 
 func (c *conn) commit(h *header, head uint32, code uint16, tag uint64) {
@@ -118,7 +119,7 @@ func (c *conn) writeLimit() uint64 {
 // fits only at the start.
 func (c *conn) makeRoom(n int) bool {
 	w := &c.out
-	at := int(w.pos) & (len(w.ring) - 1)
+	at := w.offset()
 	_, end := layout(at, n)
 	wrap := end+headerSize > len(w.ring)
 	if wrap {
@@ -135,6 +136,7 @@ func (c *conn) makeRoom(n int) bool {
 		c.commit(headerAt(w.ring, at), 0, wrapCode, 0)
 		w.pos += uint64(len(w.ring) - at)
 	}
+	w.room = min(w.limit-w.pos, uint64(len(w.ring)-w.offset())) - headerSize
 	return true
 }
 
@@ -160,33 +162,55 @@ func (c *conn) read(ev *server.Events, limit uint16) bool {
 	for r.seq-first < limit && r.pos < stop {
 		at := int(r.pos) & (len(ring) - 1)
 		h := headerAt(ring, at)
-		head, code, seq := unpack(h.word.Load())
+		_, code, seq := unpack(h.word.Load())
 		if code == 0 || seq != r.seq {
 			if c.held < batons && c.catch(ev, !ev.Waiting || code != 0) {
 				continue
 			}
 			break
 		}
-		r.seq++
 		if code >= helpCode {
+			r.seq++
 			c.onMark(h, at, code)
 			limit++
 			continue
 		}
-		n := int(code) - 1
-		start, end := layout(at, n)
-		if end+headerSize > len(ring) {
+		had := len(ev.Frames)
+		ev.Frames = slices.Grow(ev.Frames, int(limit))
+		n := r.records(ev.Frames[had:had+int(limit-(r.seq-first))], c.peer, int(stop-r.pos))
+		if ev.Frames = ev.Frames[:had+n]; n == 0 {
 			c.fail(errCorrupt)
 			break
 		}
-		r.pos += uint64(end - at)
-		c.report(ev, head, h.tag, ring[start:start+n:start+n])
 	}
 	if r.seq-first >= pollFrames { // the writer is ahead, so the next lines are free to fetch
 		at := int(r.pos) & (len(ring) - 1)
 		fastmem.Fetch(ring[at:min(at+min(2*int(r.pos-from), fetchAhead), len(ring))])
 	}
 	return r.seq != first
+}
+
+// records fills frames with the frames that come next in the ring, until it has
+// read span bytes, and returns how many.
+func (r *reader) records(frames []server.Frame, peer int32, span int) (n int) {
+	ring := r.ring
+	at := int(r.pos) & (len(ring) - 1)
+	from, stop := at, at+span
+	for ; n < len(frames) && at < stop; n++ {
+		h := headerAt(ring, at)
+		head, code, seq := unpack(h.word.Load())
+		size := int(code - 1)
+		start, end := layout(at, size)
+		if size > maxFrame || seq != r.seq+uint16(n) || end+headerSize > len(ring) {
+			break
+		}
+		f := &frames[n]
+		f.Peer, f.Head, f.Tag, f.Body = peer, head, h.tag, ring[start:start+size:start+size]
+		at = end
+	}
+	r.pos += uint64(at - from)
+	r.seq += uint16(n)
+	return n
 }
 
 func (c *conn) report(ev *server.Events, head uint32, tag uint64, body []byte) {

@@ -134,8 +134,8 @@ func (c *conn) show(x *transfer, here location, slot, offset uint64) {
 	j.helped.Store(0)
 	j.state.Store((j.state.Load()>>32+1)<<32 | uint64(x.chunks))
 	refused := c.refused
-	if h, _ := c.reserve(0); h != nil { // without room, this side does it all
-		c.commit(h, 0, helpCode, uint64(x.slot))
+	if w := &c.out; w.room >= headerSize || c.makeRoom(0) { // without room, this side does it all
+		c.commit(w.claim(w.offset(), w.offset()+headerSize), 0, helpCode, uint64(x.slot))
 	}
 	c.refused = refused
 }

@@ -8,7 +8,7 @@ import (
 // Receives holds posted receives, whose keys may have wildcards.
 type Receives[T any] struct {
 	// Exact holds those without one. While NoWildcards is true, a caller in a
-	// hurry may push and pop there by itself.
+	// hurry may push and shift there by itself.
 	Exact Table[T]
 	wild  Table[T]
 	// seq numbers the receives that come through Push. Any other is older than
@@ -49,6 +49,14 @@ func (r *Receives[T]) First(k Key) *Node[T] {
 
 // Take removes and returns the receive that First finds, or nil.
 func (r *Receives[T]) Take(k Key) *T {
+	if r.NoWildcards() && !r.Exact.Empty() {
+		q := r.Exact.Queue(k)
+		if n := q.First(); n != nil {
+			r.Exact.Shift(q, n)
+			return n.Item
+		}
+		return nil
+	}
 	n := r.First(k)
 	if n == nil {
 		return nil

@@ -58,11 +58,7 @@ func TestAgreesWithLinearSearch(t *testing.T) {
 			case 2, 3:
 				k := drawKey(t, 0)
 				want := take(&posted, func(r *item) bool { return r.entry.Key.Matches(k) })
-				if receives.NoWildcards() {
-					require.Same(t, want, receives.Exact.Pop(k))
-				} else {
-					require.Same(t, want, receives.Take(k))
-				}
+				require.Same(t, want, receives.Take(k))
 				if want == nil {
 					arrived = append(arrived, newItem(k))
 					messages.Push(&arrived[len(arrived)-1].entry)

@@ -127,22 +127,23 @@ func (t *Table[T]) Push(n *Node[T]) {
 	}
 }
 
-// Pop removes and returns the oldest item with key k, or nil.
-func (t *Table[T]) Pop(k Key) *T {
-	if t.nodes == 0 {
-		return nil
-	}
-	c := t.cell(k.Tag, k.origin())
-	n := c.first
-	if n == nil {
-		return nil
-	}
-	if c.first = n.next; n.next != nil {
-		n.next.prev, n.next = nil, nil
+// A Queue is the nodes of one key. It is valid until its table's next Push.
+type Queue[T any] struct{ c *cell[T] }
+
+// Queue returns the nodes with key k. The table is not empty.
+func (t *Table[T]) Queue(k Key) Queue[T] { return Queue[T]{t.cell(k.Tag, k.origin())} }
+
+// First returns the oldest node of q, or nil.
+func (q Queue[T]) First() *Node[T] { return q.c.first }
+
+// Shift is Remove for the first node of q. It saves the look-up.
+func (t *Table[T]) Shift(q Queue[T], n *Node[T]) {
+	next := n.next
+	if q.c.first = next; next != nil {
+		next.prev, n.next = nil, nil
 	}
 	n.linked = false
 	t.nodes--
-	return n.Item
 }
 
 // Remove takes n out of t.

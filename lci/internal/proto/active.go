@@ -89,25 +89,19 @@ func (d *Device) onActives(p *peer, frames []server.Frame) (n int) {
 	kind, space := wire.Split(first.Head)
 	key := match.Key{Tag: first.Tag, Space: space, Rank: p.rank}
 	route := d.route(key)
-	for ; n < len(frames); n++ {
+	for ; n < min(len(frames), dispatchBatch); n++ {
 		f := &frames[n]
 		if f.Head != first.Head || f.Tag != key.Tag || f.Peer != key.Rank || len(f.Body) > pool.MaxSize {
 			break
 		}
 		bytes += len(f.Body)
 	}
-	for run := frames[:n]; len(run) > 0; {
-		taken := bundled(run)
-		if taken > 0 && route.Func != nil && d.lanes.Empty() && !d.closing {
-			a := d.newArrival(p, activeKinds[kind], key, 0)
-			d.storeBundle(a, run[:taken])
-			a.to.Func, a.rank = route.Func, route.rank(p)
-			d.ready.push(a)
-		} else {
-			taken = 1
-			d.onActive(p, activeKinds[kind], key, route, run[0].Body)
+	if route.Func != nil && d.lanes.Empty() && !d.closing {
+		d.packFrames(p, activeKinds[kind], key, route, frames[:n], bytes)
+	} else {
+		for i := range n {
+			d.onActive(p, activeKinds[kind], key, route, frames[i].Body)
 		}
-		run = run[taken:]
 	}
 	d.arrived(p, n, bytes)
 	return n
@@ -126,9 +120,7 @@ func (d *Device) onActive(p *peer, kind cq.Kind, key match.Key, route *cachedRou
 	}
 	a := d.newArrival(p, kind, key, len(payload))
 	if kind == cq.IncomingMD {
-		a.data = make([]byte, len(payload))
-		copy(a.data, payload)
-		a.credit = cost(len(payload))
+		a.data, a.credit = clone(payload), cost(len(payload))
 		d.hold(p, a.credit)
 	} else {
 		d.store(a, payload)
@@ -255,7 +247,7 @@ func (d *Device) fetch(a *arrival) bool {
 		a.packet = pool.Packet{}
 		a.data, err = d.allocate(a, a.size)
 	} else {
-		a.packet, _ = d.Pool.Get(a.size) // the offer was checked against the limit
+		a.packet, _ = d.inbox.Get(a.size) // the offer was checked against the limit
 		a.data = a.packet.Bytes()
 	}
 	if err != nil || a.inline {
@@ -282,7 +274,7 @@ func (d *Device) allocate(a *arrival, size int) (buf []byte, err error) {
 	if alloc == nil {
 		return make([]byte, size), nil
 	}
-	defer crashOnPanic("the allocator")
+	defer func() { crash(recover(), "the allocator") }()
 	if buf, err = alloc(int(a.peer.rank), a.entry.Key.Tag, size); err != nil {
 		return nil, fmt.Errorf("its allocator said: %w", err)
 	}
@@ -320,7 +312,8 @@ func (d *Device) fetched(a *arrival, err error) {
 // handOver gives a complete message to its queue, or leaves it to dispatch.
 func (d *Device) handOver(a *arrival) {
 	if a.to.Func != nil {
-		d.ready.push(a)
+		d.packArrival(a)
+		d.freeArrival(a)
 		return
 	}
 	d.bind(a.to.Queue)

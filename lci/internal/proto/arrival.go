@@ -9,7 +9,7 @@ import (
 )
 
 // An arrival is a message that the program has not taken yet. A send waits in
-// Device.unexpected, and an active message in Device.lanes or for dispatch.
+// Device.unexpected, and an active message in Device.lanes.
 type arrival struct {
 	entry match.Entry[arrival]
 	next  *arrival
@@ -32,7 +32,6 @@ type content struct {
 	data   []byte
 	parts  [][]byte
 	packet pool.Packet
-	bundle *bundle // in place of data and packet
 	// credit and pulled are what it takes of the device's budget.
 	credit, pulled int
 	// to is where an active message goes, once that is settled.
@@ -55,7 +54,7 @@ func (d *Device) newArrival(p *peer, kind cq.Kind, key match.Key, size int) *arr
 // freeArrival recycles a, whose packet has been released or handed on.
 func (d *Device) freeArrival(a *arrival) {
 	p, credit := a.peer, a.credit
-	d.unpull(a)
+	d.unpull(&a.pulled)
 	a.content = content{}
 	a.next, d.freeArrivals = d.freeArrivals, a
 	if credit > 0 {
@@ -63,23 +62,18 @@ func (d *Device) freeArrival(a *arrival) {
 	}
 }
 
-// unpull frees a's part of the budget for pulled messages.
-func (d *Device) unpull(a *arrival) {
-	if a.pulled > 0 {
-		d.pulled -= a.pulled
-		a.pulled = 0
+// unpull frees a message's part of the budget for pulled messages.
+func (d *Device) unpull(part *int) {
+	if *part > 0 {
+		d.pulled -= *part
+		*part = 0
 		d.retryStarved()
 	}
 }
 
 // store copies a payload that came unasked into a.
 func (d *Device) store(a *arrival, payload []byte) {
-	if n := len(payload); n > 0 || a.kind == cq.IncomingB {
-		if n <= smallPacket {
-			a.packet, a.spare = a.spare, pool.Packet{}
-		}
-		a.data = d.reuse(&a.packet, n)
-	}
+	a.packet, a.data = d.packet(a.kind, &a.spare, len(payload))
 	copy(a.data, payload)
 	a.credit = cost(len(payload))
 	d.hold(a.peer, a.credit)
@@ -88,16 +82,43 @@ func (d *Device) store(a *arrival, payload []byte) {
 // smallPacket is the least room that a packet has.
 const smallPacket = 64
 
-// reclaim takes a's packet back, unless a handler has kept it.
-func (d *Device) reclaim(a *arrival) {
+// packet returns a place for n bytes of a message, which is *spare if that fits.
+// Of empty messages, only a PutB needs one.
+func (d *Device) packet(kind cq.Kind, spare *pool.Packet, n int) (packet pool.Packet, data []byte) {
 	switch {
-	case a.bundle != nil:
-		d.reclaimBundle(a)
-	case len(a.data) > smallPacket || a.spare != pool.Packet{}:
-		_ = a.packet.Release()
+	case n == 0 && kind != cq.IncomingB:
+	case n <= smallPacket && *spare != pool.Packet{}:
+		packet, *spare = *spare, pool.Packet{}
+		d.spares--
+		_ = packet.Resize(n) // it is ours, and has the room
 	default:
+		packet, _ = d.inbox.Get(n) // frames are checked against the limit
+	}
+	return packet, packet.Bytes()
+}
+
+// keepSpare takes a small packet back, unless a handler has kept it.
+func (d *Device) keepSpare(packet pool.Packet) pool.Packet {
+	if packet = packet.Move(); packet != (pool.Packet{}) {
+		d.spares++
+	}
+	return packet
+}
+
+// reclaim takes a's packet back.
+func (d *Device) reclaim(a *arrival) {
+	if len(a.data) > smallPacket || a.spare != (pool.Packet{}) {
+		_ = a.packet.Release() // an empty message has none
+	} else {
 		a.spare = d.keepSpare(a.packet)
 	}
+}
+
+// clone returns a copy of payload that is never nil, and has no room to spare.
+func clone(payload []byte) []byte {
+	data := make([]byte, len(payload))
+	copy(data, payload)
+	return data
 }
 
 // remember keeps what it takes to pull an offer later, or to cancel it.

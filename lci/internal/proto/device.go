@@ -51,8 +51,8 @@ type Device struct {
 
 	freeReceives *receive
 	freeArrivals *arrival
-	freeBundles  *bundle
-	spares       int             // the packets that arrivals and bundles keep for reuse
+	inbox        pool.Pool       // the packets of incoming messages
+	spares       int             // those that arrivals and deliveries keep for reuse
 	scratch      []byte          // an outgoing body
 	key          []byte          // an outgoing key
 	transfer     server.Transfer // an outgoing transfer
@@ -60,7 +60,7 @@ type Device struct {
 	caught       cq.Status       // one that nobody reads
 	lastToken    uint64
 
-	// Pool supplies the packets of the device and its users.
+	// Pool supplies the packets of outgoing messages.
 	Pool pool.Pool
 
 	// These need no lock.

@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"github.com/golci/golci/cq"
-	"github.com/golci/golci/handlers"
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/internal/goroutine"
 	"github.com/golci/golci/lci/internal/match"
-	"github.com/golci/golci/pool"
 )
 
 const (
@@ -30,13 +29,18 @@ const (
 // dispatcher is a device's state for running the program's functions, which it
 // does with its lock released.
 type dispatcher struct {
-	ready   fifo[*arrival]
+	ready   parcels
 	signals fifo[deferredSignal]
 	// runners are the handlers that run now, and dispatchers the goroutines in
 	// dispatch.
 	runners     []*runner
 	idleRunners []*runner
 	dispatchers int
+
+	freeParcels *parcel
+	// freeDeliveries is a list of idleDeliveries.
+	freeDeliveries *delivery
+	idleDeliveries int
 
 	worker   func()
 	starting bool // a worker has been started, and has not run yet
@@ -52,19 +56,16 @@ type deferredSignal struct {
 
 // A runner runs the messages of one source and tag.
 type runner struct {
-	key     match.Key
-	waiting []*arrival
-	storage [64]*arrival
-	// running belongs to the runner's goroutine, which has begun so many.
-	running []*arrival
-	begun   int
+	key match.Key
+	// The first that waits is being delivered, by the runner's goroutine alone.
+	waiting parcels
 
 	goroutine atomic.Uint64 // zero while it is idle
 	older     *runner       // of any device; constant
 }
 
 // due reports whether a function waits to be run.
-func (d *Device) due() bool { return !d.ready.empty() || !d.signals.empty() }
+func (d *Device) due() bool { return d.ready.first != nil || !d.signals.empty() }
 
 func (d *Device) runner(key match.Key) *runner {
 	for _, r := range d.runners {
@@ -82,17 +83,18 @@ func (d *Device) dispatch(limit int) {
 	}
 	self := d.idleRunners[len(d.idleRunners)-1]
 	d.idleRunners = d.idleRunners[:len(d.idleRunners)-1]
-	self.goroutine.Store(goroutine.Self())
+	fastmem.Publish(&self.goroutine, goroutine.Self()) // which only it looks for
 	d.dispatchers++
 	returned := false
 	defer func() {
-		if !returned { // runtime.Goexit, as in a test's Fatal
-			d.lock()
-			d.retire(self)
-			d.release()
+		if returned {
+			return
 		}
+		crash(recover(), "a handler")
+		d.lock() // after runtime.Goexit, as in a test's Fatal
+		d.retire(self)
+		d.release()
 	}()
-	defer crashOnPanic("a handler")
 	for ; limit > 0 && d.due(); limit-- {
 		d.dispatched++
 		if !d.signals.empty() {
@@ -101,13 +103,13 @@ func (d *Device) dispatch(limit int) {
 			s.comp.Signal(s.st)
 			d.lock()
 		}
-		if d.ready.empty() {
+		if d.ready.first == nil {
 			continue
 		}
-		key := d.ready.peek().entry.Key
+		key := d.ready.first.key
 		r := d.runner(key)
-		for to := cmp.Or(r, self); limit > 0 && !d.ready.empty() && d.ready.peek().entry.Key == key; limit-- {
-			to.waiting = append(to.waiting, d.ready.pop())
+		for to := cmp.Or(r, self); limit > 0 && d.ready.first != nil && d.ready.first.key == key; limit-- {
+			to.waiting.push(d.ready.pop())
 		}
 		if r != nil {
 			d.retryStarved()
@@ -115,56 +117,19 @@ func (d *Device) dispatch(limit int) {
 		}
 		self.key = key
 		d.runners = append(d.runners, self)
-		for len(self.waiting) > 0 {
-			d.run(self)
+		for k := self.waiting.first; k != nil; k = self.waiting.first {
+			if d.unpull(&k.pulled); d.retryAll.Load() {
+				d.rouse() // the handler may wait for what that starts
+			}
+			d.unlock()
+			k.deliver()
+			d.lock()
+			d.freeParcel(self.waiting.pop())
 		}
 		d.unlist(self)
 	}
 	returned = true
 	d.retire(self)
-}
-
-// run runs the messages that wait for r, unlocking once for all the small ones.
-func (d *Device) run(r *runner) {
-	n := 1
-	for n < len(r.waiting) && n < dispatchBatch && r.waiting[n-1].pulled+r.waiting[n].pulled == 0 {
-		n++
-	}
-	r.running = append(r.running, r.waiting[:n]...)
-	if r.waiting = r.waiting[n:]; len(r.waiting) == 0 {
-		r.waiting = r.storage[:0]
-	}
-	if d.unpull(r.running[0]); d.retryAll.Load() {
-		d.rouse() // the handler may wait for what that starts
-	}
-	d.unlock()
-	for _, a := range r.running {
-		b := a.bundle
-		if b == nil {
-			r.begun++
-			a.to.Func(handlers.Message{Kind: a.kind, Rank: a.rank, Tag: r.key.Tag, Device: d.index, Data: a.data, Parts: a.parts, Packet: a.packet})
-			continue
-		}
-		for i := b.begun; i < b.n; i++ {
-			var packet pool.Packet
-			if b.begun++; a.kind != cq.IncomingMD {
-				packet = b.packets[i]
-			}
-			a.to.Func(handlers.Message{Kind: a.kind, Rank: a.rank, Tag: r.key.Tag, Device: d.index, Data: b.data[i], Packet: packet})
-		}
-		r.begun++
-	}
-	d.lock()
-	d.recycle(r)
-}
-
-// recycle frees the messages whose handlers r has begun.
-func (d *Device) recycle(r *runner) {
-	for _, a := range r.running[:r.begun] {
-		d.reclaim(a)
-		d.freeArrival(a)
-	}
-	r.running, r.begun = r.running[:copy(r.running, r.running[r.begun:])], 0
 }
 
 func (d *Device) unlist(r *runner) {
@@ -176,12 +141,14 @@ func (d *Device) unlist(r *runner) {
 
 // retire ends a goroutine's turn at dispatch.
 func (d *Device) retire(r *runner) {
-	if d.recycle(r); len(r.running)+len(r.waiting) > 0 { // they are older than any that are ready
-		d.ready = fifo[*arrival]{items: slices.Concat(r.running, r.waiting, d.ready.items[d.ready.head:])}
-		r.running, r.waiting = nil, nil
+	if r.waiting.first != nil { // they are older than any that are ready
+		for d.ready.first != nil {
+			r.waiting.push(d.ready.pop())
+		}
+		d.ready, r.waiting = r.waiting, parcels{}
+		d.unlist(r)
 	}
-	d.unlist(r)
-	r.goroutine.Store(0)
+	fastmem.Publish(&r.goroutine, 0)
 	d.idleRunners = append(d.idleRunners, r)
 	d.dispatchers--
 	d.retryStarved()
@@ -218,10 +185,10 @@ func (d *Device) work() {
 	}
 }
 
-// crashOnPanic, when deferred, makes a panic end the process. The goroutine may
-// be anybody's that drove progress, and its recover must not hide the panic.
-func crashOnPanic(where string) {
-	if cause := recover(); cause != nil {
+// crash makes a recovered panic, if there was one, end the process. The goroutine
+// may be anybody's that drove progress, and its recover must not hide the panic.
+func crash(cause any, where string) {
+	if cause != nil {
 		text := fmt.Sprintf("%v [in %s]\n\n%s", cause, where, debug.Stack())
 		go func() { panic(text) }()
 		select {}

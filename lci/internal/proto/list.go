@@ -44,8 +44,6 @@ func (f *fifo[T]) push(item T) {
 	f.items = append(f.items, item)
 }
 
-func (f *fifo[T]) peek() T { return f.items[f.head] }
-
 func (f *fifo[T]) pop() (item T) {
 	item, f.items[f.head] = f.items[f.head], item
 	if f.head++; f.head == len(f.items) {

@@ -11,9 +11,9 @@ import (
 )
 
 // match returns the receive that takes a message, after ending the probes that
-// were posted before it. The first that matches, r, has been taken.
-func (d *Device) match(r *receive, key match.Key, size int) *receive {
-	for ; r != nil; r = d.receives.Take(key) {
+// were posted before it.
+func (d *Device) match(key match.Key, size int) (r *receive) {
+	for r = d.receives.Take(key); r != nil; r = d.receives.Take(key) {
 		if d.fit(r, key, size); r.st.Kind == cq.Recv {
 			break
 		}
@@ -52,39 +52,57 @@ func (p *peer) received(n int) {
 	p.ReceivedBytes += uint64(n)
 }
 
-// onSends takes the run of p's eager sends that frames starts with, and returns
-// its length.
+// onSends takes the run of p's eager sends with one head that frames starts
+// with, and returns its length.
 func (d *Device) onSends(p *peer, frames []server.Frame) (n int) {
-	bytes := 0
-	for ; n < len(frames); n++ {
-		f := &frames[n]
-		kind, space := wire.Split(f.Head)
-		if kind != wire.Send || f.Peer != p.rank || len(f.Body) > pool.MaxSize {
-			break
+	head, bytes := frames[0].Head, 0
+	for ; n < len(frames) && frames[n].Head == head && frames[n].Peer == p.rank && len(frames[n].Body) <= pool.MaxSize; n++ {
+		bytes += len(frames[n].Body)
+	}
+	_, space := wire.Split(head)
+	for rest := frames[:n]; len(rest) > 0; {
+		if rest = rest[d.countSends(rest, space):]; len(rest) > 0 {
+			key := match.Key{Tag: rest[0].Tag, Space: space, Rank: p.rank}
+			d.onSend(p, key, rest[0].Body)
+			rest = rest[1:]
 		}
-		bytes += len(f.Body)
-		key := match.Key{Tag: f.Tag, Space: space, Rank: f.Peer}
-		var r *receive
-		if d.receives.NoWildcards() {
-			r = d.receives.Exact.Pop(key)
-		} else {
-			r = d.receives.Take(key)
-		}
-		if r != nil && len(f.Body) <= len(r.st.Data) {
-			if c, ok := r.comp.(*cq.Counter); ok { // which needs no status
-				if c != d.counter {
-					d.signalBatch()
-					d.counter = c
-				}
-				copy(r.st.Data, f.Body)
-				d.count++
-				d.freeReceive(r)
-				continue
-			}
-		}
-		d.onSend(p, r, key, f.Body)
 	}
 	d.arrived(p, n, bytes)
+	return n
+}
+
+// countSends takes the first of one peer's sends for as long as they fit exact
+// receives that complete through a counter, which needs no status.
+func (d *Device) countSends(frames []server.Frame, space uint32) (n int) {
+	exact := &d.receives.Exact
+	if exact.Empty() || !d.receives.NoWildcards() {
+		return 0
+	}
+	var q match.Queue[receive]
+	for ; n < len(frames); n++ {
+		f := &frames[n]
+		if n == 0 || f.Tag != frames[n-1].Tag {
+			q = exact.Queue(match.Key{Tag: f.Tag, Space: space, Rank: f.Peer})
+		}
+		node := q.First()
+		if node == nil {
+			break
+		}
+		r := node.Item
+		buf := r.st.Data
+		c, ok := r.comp.(*cq.Counter)
+		if !ok || len(f.Body) > len(buf) {
+			break
+		}
+		if c != d.counter {
+			d.signalBatch()
+			d.counter = c
+		}
+		d.count++
+		exact.Shift(q, node)
+		d.freeReceive(r)
+		copy(buf, f.Body)
+	}
 	return n
 }
 
@@ -95,8 +113,8 @@ func (d *Device) arrived(p *peer, n, bytes int) {
 	d.charge(p, cost(bytes)+(n-1)*overhead)
 }
 
-func (d *Device) onSend(p *peer, r *receive, key match.Key, payload []byte) {
-	if r = d.match(r, key, len(payload)); r != nil {
+func (d *Device) onSend(p *peer, key match.Key, payload []byte) {
+	if r := d.match(key, len(payload)); r != nil {
 		copy(r.st.Data, payload)
 		d.endReceive(r)
 	} else if !d.closing && d.rt.group(key.Space) != nil {
@@ -108,7 +126,7 @@ func (d *Device) onSend(p *peer, r *receive, key match.Key, payload []byte) {
 }
 
 func (d *Device) onSendOffer(p *peer, key match.Key, offer *wire.Offer) {
-	if r := d.match(d.receives.Take(key), key, offer.Size); r != nil {
+	if r := d.match(key, offer.Size); r != nil {
 		d.pullInto(r, p, offer.ID, &offer.Bulk)
 	} else if d.rt.group(key.Space) == nil {
 		d.answer(p, offer.ID, wire.TeamFreed, nil)

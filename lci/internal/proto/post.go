@@ -41,18 +41,23 @@ func (e *Endpoint) route(kind cq.Kind) (wire.Kind, class) {
 
 // eager sends a message in one frame if nothing stands in its way.
 func (d *Device) eager(p *peer, frame wire.Kind, c class, space uint32, tag uint64, data []byte) bool {
-	n := len(data)
-	if p.direct>>c&1 == 0 || n > p.eager || frame == wire.PutMD && n > p.surePutMD {
+	if !p.admits(frame, c, len(data)) || !p.conn.Send(wire.Head(frame, space), tag, data) {
 		return false
 	}
-	credit := cost(n)
-	if credit > p.credit || !p.conn.Send(wire.Head(frame, space), tag, data) {
-		return false
-	}
-	p.credit -= credit
+	p.spend(len(data))
+	return true
+}
+
+// admits reports whether a message of n bytes may go to p in one frame now.
+func (p *peer) admits(frame wire.Kind, c class, n int) bool {
+	return p.direct>>(c&7)&1 != 0 && n <= p.eager && cost(n) <= p.credit && (frame != wire.PutMD || n <= p.surePutMD)
+}
+
+// spend accounts for an eager message of n bytes.
+func (p *peer) spend(n int) {
+	p.credit -= cost(n)
 	p.Sent++
 	p.SentBytes += uint64(n)
-	return true
 }
 
 // canWait leaves the flush for p to the next poll, if p hardly needs it and
@@ -129,7 +134,8 @@ func (e *Endpoint) Post(kind cq.Kind, dst int, tag uint64, data []byte, comp cq.
 	frame, c := e.route(kind)
 	d.lock()
 	p := d.known(rank)
-	if p != nil && f&alwaysSignal == 0 && d.eager(p, frame, c, space, tag, data) {
+	if p != nil && f&alwaysSignal == 0 && p.admits(frame, c, len(data)) && p.conn.Send(wire.Head(frame, space), tag, data) {
+		p.spend(len(data))
 		if f&blocking == 0 && d.canWait(p) {
 			d.unlock()
 		} else {

@@ -55,7 +55,7 @@ func (d *Device) stats() Stats {
 		direct[l.peer] = direct[l.peer].Plus(l.counters)
 		l.mu.Unlock()
 	}
-	s := Stats{Device: d.index, Packets: d.Pool.InUse() - d.spares}
+	s := Stats{Device: d.index, Packets: d.Pool.InUse() + d.inbox.InUse() - d.spares}
 	for _, p := range d.peers {
 		s.Peers = append(s.Peers, PeerStats{int(p.rank), p.caps.Server, p.Plus(direct[p]).Plus(d.retired[p])})
 	}
