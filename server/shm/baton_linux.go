@@ -53,7 +53,10 @@ func (p *pacer) caught(echo bool) {
 		p.wait, p.passes = 0, 0
 	} else if p.passes >= paceEvery {
 		p.passes = 0
-		wait := min(max((fastmem.Ticks()-p.passedAt)*3/5, 0), maxWait)
+		wait := (fastmem.Ticks() - p.passedAt) * 3 / 5
+		if wait < 0 || wait > maxWait { // that was no mere reply
+			wait = 0
+		}
 		p.wait = min(wait, p.wait+(wait-p.wait)/4) // down at once, up by degrees
 	}
 }

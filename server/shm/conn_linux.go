@@ -40,6 +40,11 @@ type conn struct {
 
 	transfers []transfer
 	usedJobs  uint16
+	// generation is that of the last job.
+	generation uint32
+	ways       []*way
+	// relayedAt is when the last piece came, and endedAt when the last read ended.
+	relayedAt, endedAt time.Duration
 	// pid is the peer's process where cross-memory attach reaches it, and else
 	// zero. It was last known to be alive at aliveAt.
 	pid     int
@@ -133,7 +138,7 @@ func (c *conn) hasWork() bool {
 		c.refused = false
 		return true
 	}
-	return c.cause != nil || c.offered != 0 || c.readable() || c.transfersReady()
+	return c.cause != nil || c.offered != 0 && !c.refused || c.readable() || c.transfersReady()
 }
 
 // poll does c's part of a Poll.

@@ -6,39 +6,51 @@ import (
 )
 
 const (
-	// sampleEvery is the number of copies from one timed pair to the next.
-	sampleEvery = 128
+	// The gap between timed pairs of copies doubles, within these bounds, for as
+	// long as they bear the choice out. So many doubts in a row change it.
+	minGap, maxGap, doubts = 4, 256, 3
 	// streamHandicap makes up for the reader, who finds streamed data in memory
 	// and not in a cache.
 	streamHandicap = 1.1
+	// bulkFrom is the size from which the fence of a streaming copy counts for little.
+	bulkFrom = 8 << 10
 )
 
 // A copier writes large bodies into a ring in the way that has lately been
 // faster. Ordinary stores are when the reader shares a cache with this core;
-// otherwise each waits for its line, and streaming stores win.
-type copier struct {
-	count  uint32
-	stream bool
-	// cost is a running mean of the time per byte of ordinary and streaming stores.
-	cost [2]float32
+// otherwise each waits for its line, and streaming stores win. It judges those
+// below and above bulkFrom apart.
+type copier [2]struct {
+	// left counts the copies until the next pair has been timed.
+	left, gap, doubted int
+	stream             bool
+	// ordinary is the time per byte of the pair's first copy.
+	ordinary float32
 }
 
-func (c *copier) copy(dst, src []byte) {
-	c.count++
-	phase := c.count % sampleEvery
-	if phase > 1 || !fastmem.CanStream {
+func (cs *copier) copy(dst, src []byte) {
+	c := &cs[min(len(src)/bulkFrom, 1)]
+	if c.left--; c.left > 1 || !fastmem.CanStream {
 		store(dst, src, c.stream)
 		return
 	}
 	start := await.Now()
-	store(dst, src, phase == 1)
+	store(dst, src, c.left == 0)
 	fastmem.Fence()
-	sample, mean := float32(await.Now()-start)/float32(len(src)), &c.cost[phase]
-	if *mean == 0 {
-		*mean = sample
+	cost := float32(await.Now()-start) / float32(len(src))
+	if c.left != 0 {
+		c.left, c.ordinary = 1, cost
+		return
 	}
-	*mean += (min(sample, 2**mean) - *mean) / 4 // an interrupt is no news
-	c.stream = c.cost[1]*streamHandicap < c.cost[0]
+	if c.stream == (cost*streamHandicap < c.ordinary) {
+		c.doubted, c.gap = 0, min(2*max(c.gap, minGap), maxGap)
+		c.left = c.gap
+		return
+	}
+	if c.doubted++; c.doubted == doubts {
+		c.stream, c.doubted, c.gap = !c.stream, 0, 0
+	}
+	c.left = minGap
 }
 
 func store(dst, src []byte, stream bool) {

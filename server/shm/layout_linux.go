@@ -86,6 +86,8 @@ const (
 	// wrapCode says that the next record is at the start of the ring.
 	wrapCode = 0xffff
 	// helpCode asks for help with the job whose slot is the tag.
-	helpCode  = 0xfffe
+	helpCode = 0xfffe
+	// pieceCode marks a relayed chunk, whose length is the head.
+	pieceCode = 0xfffd
 	batonSide = 15
 )

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,18 +9,25 @@ import (
 	"github.com/golci/golci/server"
 )
 
+// ends returns both ends of a connection in a job of a size, on ordinary memory.
+func ends(size int) (a, b *conn) {
+	ring := ringSize(size)
+	mem := make([]byte, ringsAt+2*ring)
+	headerAt(mem, batonsAt).word.Store(pack(0, 1<<batonSide, 0))
+	end := func(side uint16) *conn {
+		c := &conn{srv: new(shm), side: side, mem: mem, home: make([]byte, page), sock: -1, pid: os.Getpid()}
+		c.lay(ring)
+		c.mine.parked.Store(0)
+		c.mine.attaches.Store(1)
+		return c
+	}
+	return end(0), end(1)
+}
+
 // The model of the batons needs a number for each frame that can be outstanding.
 // This fills the largest ring with the smallest frames, between two batons.
 func TestFramesOutstandingHaveDistinctNumbers(t *testing.T) {
-	ring := ringSize(2)
-	mem := make([]byte, ringsAt+2*ring)
-	headerAt(mem, batonsAt).word.Store(pack(0, 1<<batonSide, 0))
-	var ends [2]*conn
-	for side := range ends {
-		ends[side] = &conn{srv: new(shm), side: uint16(side), mem: mem, home: make([]byte, page)}
-		ends[side].lay(ring)
-	}
-	writer, reader := ends[0], ends[1]
+	writer, reader := ends(2)
 
 	var ev server.Events
 	sent := uint64(0)

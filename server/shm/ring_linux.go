@@ -162,16 +162,16 @@ func (c *conn) read(ev *server.Events, limit uint16) bool {
 	for r.seq-first < limit && r.pos < stop {
 		at := int(r.pos) & (len(ring) - 1)
 		h := headerAt(ring, at)
-		_, code, seq := unpack(h.word.Load())
+		head, code, seq := unpack(h.word.Load())
 		if code == 0 || seq != r.seq {
 			if c.held < batons && c.catch(ev, !ev.Waiting || code != 0) {
 				continue
 			}
 			break
 		}
-		if code >= helpCode {
+		if code >= pieceCode {
 			r.seq++
-			c.onMark(h, at, code)
+			c.onMark(h, at, head, code)
 			limit++
 			continue
 		}
@@ -224,13 +224,22 @@ func (c *conn) report(ev *server.Events, head uint32, tag uint64, body []byte) {
 }
 
 // onMark acts on a record that is not a frame.
-func (c *conn) onMark(h *header, at int, code uint16) {
-	if code == wrapCode {
-		c.in.pos += uint64(len(c.in.ring) - at)
-		return
+func (c *conn) onMark(h *header, at int, head uint32, code uint16) {
+	switch r := &c.in; code {
+	case wrapCode:
+		r.pos += uint64(len(r.ring) - at)
+	case helpCode:
+		r.pos += headerSize
+		c.offered |= 1 << (h.tag % jobSlots)
+	case pieceCode:
+		start, end := layout(at, int(head))
+		if end+headerSize > len(r.ring) {
+			c.fail(errCorrupt)
+			return
+		}
+		r.pos += uint64(end - at)
+		c.onPiece(h.tag, r.ring[start:][:head])
 	}
-	c.in.pos += headerSize
-	c.offered |= 1 << (h.tag % jobSlots)
 }
 
 // readable reports whether anything has come that read has not reported.

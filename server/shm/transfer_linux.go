@@ -47,27 +47,36 @@ type job struct {
 	// in the helper's memory with a slot.
 	address, segment, offset atomic.Uint64
 	slot, slotOffset         atomic.Uint64
-	n, chunk                 atomic.Uint32
-	write                    atomic.Uint32
-	// helped counts the chunks that the helper is done with, plus helpFailed for
-	// each that it could not copy.
-	helped atomic.Uint32
+	// shape holds n, the size of a chunk and, in its top two bits, the helper's task.
+	shape atomic.Uint64
+	// helped counts the chunks that the helper has copied directly, plus helpFailed
+	// for each that it could not.
+	helped atomic.Uint64
 	_      [apart - 64]byte
 }
 
 const helpFailed = 1 << 16
 
-// claim takes the first or the last unclaimed chunk of a job in state, unless
-// there is none or the state has changed.
-func (j *job) claim(state uint64, last bool) (chunk int, ok bool) {
-	lo, hi := int(uint16(state>>16)), int(uint16(state))
-	switch {
-	case lo >= hi:
-		return 0, false
-	case last:
-		return hi - 1, j.state.CompareAndSwap(state, state-1)
+// The tasks of a helper.
+const (
+	helpRead = iota
+	helpWrite
+	helpRelay
+)
+
+// claimFirst takes up to n chunks from the front of a job in state, and returns
+// the first and their number, which is zero if the state has changed.
+func (j *job) claimFirst(state uint64, n int) (first, taken int) {
+	first = int(uint16(state >> 16))
+	if n = min(n, int(uint16(state))-first); !j.state.CompareAndSwap(state, state+uint64(n)<<16) {
+		return 0, 0
 	}
-	return lo, j.state.CompareAndSwap(state, state+1<<16)
+	return first, n
+}
+
+// claimLast takes the last chunk of a job in state, unless that has changed.
+func (j *job) claimLast(state uint64) (chunk int, ok bool) {
+	return int(uint16(state)) - 1, j.state.CompareAndSwap(state, state-1)
 }
 
 func unclaimed(state uint64) bool { return uint16(state>>16) < uint16(state) }
@@ -79,10 +88,16 @@ type transfer struct {
 	remote location
 	write  bool
 	err    error
-	// job is nil, or in mine.jobs at slot. Of its chunks this side took taken.
-	job                  *job
-	slot                 int
-	chunk, chunks, taken int
+	// job is nil, or in mine.jobs at slot, where it started in state. Of its chunks
+	// this side took taken, and pieces came through the ring.
+	job                          *job
+	state                        uint64
+	slot                         int
+	chunk, chunks, taken, pieces int
+	relayed                      bool
+	// way is set if it is to be told how long this took since begunAt.
+	way     *way
+	begunAt time.Duration
 }
 
 // Transfer implements [server.Conn].
@@ -91,53 +106,74 @@ func (c *conn) Transfer(t *server.Transfer) bool {
 		return false
 	}
 	n := len(t.Local)
-	x := transfer{id: t.ID, local: t.Local, write: t.Op == server.Write, chunk: n, chunks: 1}
+	c.transfers = append(c.transfers, transfer{id: t.ID, local: t.Local, write: t.Op == server.Write, chunk: n, chunks: 1})
+	x := &c.transfers[len(c.transfers)-1]
 	slot, at, ok := parseKey(t.Key)
 	if x.remote = at.plus(t.Offset); !ok {
 		x.err = errUnreachable
+	} else if n >= helpFrom && c.usedJobs != 1<<jobSlots-1 {
+		c.share(x, t, slot)
 	}
-	if m, mine := t.Memory.(*memory); ok && mine && !t.PeerBusy && n >= helpFrom && (at.segment == 0 || n >= helpMapped) && c.usedJobs != 1<<jobSlots-1 {
-		if here, reachable := m.locate(t.Local, c); reachable {
-			c.show(&x, here, slot, t.Offset)
-		}
-	}
-	c.transfers = append(c.transfers, x)
 	c.heat()
 	c.touch()
 	return true
 }
 
-// show makes a job of x, unless the peer cannot be told.
-func (c *conn) show(x *transfer, here location, slot, offset uint64) {
-	n := len(x.local)
-	pieces := min(max(n/(128<<10), 2), maxChunks)
-	if len(c.transfers) > 1 { // in a stream, each side takes whole transfers
-		pieces = max(n/pollBytes, 1)
+// share asks the peer to help with x, if that is likely to pay.
+func (c *conn) share(x *transfer, t *server.Transfer, slot uint64) {
+	n, mapped := len(x.local), x.remote.segment != 0
+	if !x.write && c.theirs.parked.Load() == 0 {
+		w := c.wayFor(n, mapped, t.PeerBusy)
+		timed := false
+		if x.relayed, timed = w.next(); timed {
+			x.way = w
+		}
+		x.begunAt = await.Now()
 	}
-	x.chunk = ((n+pieces-1)/pieces + page - 1) &^ (page - 1)
-	x.chunks = (n + x.chunk - 1) / x.chunk
+	if x.relayed {
+		c.show(x, helpRelay, pieceSize(n), location{}, slot, t.Offset)
+		return
+	}
+	m, mine := t.Memory.(*memory)
+	if !mine || t.PeerBusy || mapped && n < helpMapped {
+		return
+	}
+	if here, reachable := m.locate(t.Local, c); reachable {
+		chunks, task := min(max(n/(128<<10), 2), maxChunks), helpWrite
+		if len(c.transfers) > 1 { // in a stream, each side takes whole transfers
+			chunks = max(n/pollBytes, 1)
+		}
+		if x.write {
+			task = helpRead
+		}
+		c.show(x, task, ((n+chunks-1)/chunks+page-1)&^(page-1), here, slot, t.Offset)
+	}
+}
+
+// show makes a job of x, unless the peer cannot be told.
+func (c *conn) show(x *transfer, task, chunk int, here location, slot, offset uint64) {
+	w, refused := &c.out, c.refused
+	room := w.room >= headerSize || c.makeRoom(0)
+	if c.refused = refused; !room {
+		x.relayed, x.way = false, nil
+		return
+	}
+	n := len(x.local)
+	x.chunk, x.chunks = chunk, (n+chunk-1)/chunk
 	x.slot = bits.TrailingZeros16(^c.usedJobs)
 	c.usedJobs |= 1 << x.slot
+	c.generation++
 	j := &c.mine.jobs[x.slot]
-	x.job = j
-	j.address.Store(here.address)
-	j.segment.Store(here.segment)
-	j.offset.Store(here.offset)
-	j.slot.Store(slot)
-	j.slotOffset.Store(offset)
-	j.n.Store(uint32(n))
-	j.chunk.Store(uint32(x.chunk))
-	j.write.Store(0)
-	if x.write {
-		j.write.Store(1)
-	}
-	j.helped.Store(0)
-	j.state.Store((j.state.Load()>>32+1)<<32 | uint64(x.chunks))
-	refused := c.refused
-	if w := &c.out; w.room >= headerSize || c.makeRoom(0) { // without room, this side does it all
-		c.commit(w.claim(w.offset(), w.offset()+headerSize), 0, helpCode, uint64(x.slot))
-	}
-	c.refused = refused
+	x.job, x.state = j, uint64(c.generation)<<32|uint64(x.chunks)
+	fastmem.Publish(&j.address, here.address)
+	fastmem.Publish(&j.segment, here.segment)
+	fastmem.Publish(&j.offset, here.offset)
+	fastmem.Publish(&j.slot, slot)
+	fastmem.Publish(&j.slotOffset, offset)
+	fastmem.Publish(&j.shape, uint64(task)<<62|uint64(chunk)<<32|uint64(n))
+	fastmem.Publish(&j.helped, 0)
+	fastmem.Publish(&j.state, x.state)
+	c.commit(w.claim(w.offset(), w.offset()+headerSize), 0, helpCode, uint64(x.slot))
 }
 
 // move copies between local and the peer's memory.
@@ -162,22 +198,35 @@ func (c *conn) move(local []byte, remote location, write bool) error {
 	return attach(c.pid, local, remote.address, write)
 }
 
-// next claims a chunk of x for this side.
-func (x *transfer) next() (int, bool) {
-	if x.job == nil {
-		return x.taken, x.taken < x.chunks
-	}
-	for state := x.job.state.Load(); unclaimed(state); state = x.job.state.Load() {
-		if i, ok := x.job.claim(state, false); ok {
-			return i, true
+// next claims more of x for this side, and returns its place and its bytes, or nil.
+func (x *transfer) next() (from int, part []byte) {
+	first, n := x.taken, x.chunks-x.taken
+	if x.job != nil {
+		most := 1
+		if x.relayed {
+			most = pollBytes / x.chunk
+		}
+		for n = 0; n == 0; {
+			state := x.job.state.Load()
+			if !unclaimed(state) {
+				return 0, nil
+			}
+			first, n = x.job.claimFirst(state, most)
 		}
 	}
-	return 0, false
+	if n == 0 {
+		return 0, nil
+	}
+	x.taken += n
+	return first * x.chunk, x.local[first*x.chunk : min((first+n)*x.chunk, len(x.local))]
 }
 
 // helped reports whether the peer has finished all the chunks that this side
-// did not take.
+// did not take. One that relays touches nothing here, so a failure need not wait.
 func (x *transfer) helped() bool {
+	if x.relayed {
+		return x.taken+x.pieces == x.chunks || x.err != nil
+	}
 	return x.taken == x.chunks || x.job != nil && int(x.job.helped.Load()%helpFailed) == x.chunks-x.taken
 }
 
@@ -190,14 +239,12 @@ func (c *conn) advance(ev *server.Events) {
 		if x.err == nil {
 			x.err = c.cause
 		}
-		for budget > 0 || x.err != nil {
-			chunk, ok := x.next()
-			if !ok {
+		for x.err != nil || budget > 0 && (!x.relayed || c.impatient(x)) {
+			from, part := x.next()
+			if part == nil {
 				break
 			}
-			if x.taken++; x.err == nil {
-				from := chunk * x.chunk
-				part := x.local[from:min(from+x.chunk, len(x.local))]
+			if x.err == nil {
 				x.err = c.move(part, x.remote.plus(uint64(from)), x.write)
 				budget -= max(len(part), pollBytes/8)
 			}
@@ -213,9 +260,16 @@ func (c *conn) advance(ev *server.Events) {
 }
 
 func (c *conn) conclude(x *transfer) error {
+	if x.begunAt != 0 {
+		now := await.Now()
+		if x.way != nil {
+			x.way.done(x.relayed, len(x.local), now-max(x.begunAt, c.endedAt))
+		}
+		c.endedAt = now
+	}
 	if x.job != nil {
 		c.usedJobs &^= 1 << x.slot
-		if x.err == nil && x.taken < x.chunks && x.job.helped.Load() >= helpFailed {
+		if x.err == nil && !x.relayed && x.taken < x.chunks && x.job.helped.Load() >= helpFailed {
 			x.err = c.move(x.local, x.remote, x.write)
 		}
 	}
@@ -237,10 +291,10 @@ func (c *conn) recall() {
 	deadline := await.Now() + recallTime
 	for i := range c.transfers {
 		x := &c.transfers[i]
-		for _, ok := x.next(); ok; _, ok = x.next() {
-			x.taken++
+		for _, part := x.next(); part != nil; _, part = x.next() {
+			continue
 		}
-		for !x.helped() && !c.hungUp() && await.Now() < deadline {
+		for !x.relayed && !x.helped() && !c.hungUp() && await.Now() < deadline {
 			time.Sleep(50 * time.Microsecond)
 		}
 	}
@@ -256,16 +310,26 @@ func (c *conn) help() {
 			c.offered &^= 1 << slot
 			continue
 		}
-		there := location{j.address.Load(), j.segment.Load(), j.offset.Load()}
-		local := c.srv.registered(j.slot.Load(), j.slotOffset.Load(), int(j.n.Load()))
-		chunk, write := int(j.chunk.Load()), j.write.Load() == 0
-		i, ok := j.claim(state, true)
+		there, shape := location{j.address.Load(), j.segment.Load(), j.offset.Load()}, j.shape.Load()
+		local := c.srv.registered(j.slot.Load(), j.slotOffset.Load(), int(uint32(shape)))
+		task, chunk := shape>>62, int(shape<<2>>34)
+		if task == helpRelay {
+			if local == nil || chunk > maxFrame { // the owner will find that out
+				c.offered &^= 1 << slot
+			} else if !c.relay(j, slot, state, local, chunk) {
+				return
+			}
+			c.busy = true
+			budget -= max(chunk, page) * (pollBytes / relayBytes)
+			continue
+		}
+		i, ok := j.claimLast(state)
 		if !ok {
 			continue
 		}
-		result := uint32(1)
+		result := uint64(1)
 		from := i * chunk
-		if from >= len(local) || c.move(local[from:min(from+chunk, len(local))], there.plus(uint64(from)), write) != nil {
+		if from >= len(local) || c.move(local[from:min(from+chunk, len(local))], there.plus(uint64(from)), task == helpWrite) != nil {
 			result += helpFailed
 		}
 		j.helped.Add(result)

@@ -1,8 +1,9 @@
 /*
  * An owner uses one job for transfer after transfer, and a helper claims chunks
- * of whichever it finds: show, claim, advance, conclude and help in
+ * of whichever it finds: show, next, advance, conclude and help in
  * transfer_linux.go. Each chunk is copied once, with the fields of its own
- * transfer, before that ends. Every access is atomic, so nothing is buffered.
+ * transfer, before that ends. Stores keep their order and each claim is a fence,
+ * so store buffers are left out.
  */
 #define BUG_NO_GENERATION 1
 #define BUG_STATE_BEFORE_FIELDS 2
