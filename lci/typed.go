@@ -47,7 +47,8 @@ var plainTypes sync.Map
 
 func plainSize[T any]() int {
 	t := reflect.TypeFor[T]()
-	if !isNumber(t) {
+	// What is aligned less than a pointer holds none.
+	if unsafe.Alignof(*new(T)) >= unsafe.Alignof(uintptr(0)) && !isNumber(t) {
 		if _, ok := plainTypes.Load(t); !ok {
 			if !isPlain(t) {
 				panic(fmt.Sprintf("lci: %v holds pointers, and cannot be sent as bytes", t))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
@@ -79,8 +80,8 @@ func (s *sender) send() error {
 	return s.wait(posted)
 }
 
-// postPlain posts the first n of a window, unless it is of packets, with nothing in
-// between, since at their rates a few branches would show. It stops at a Retry.
+// postPlain posts the first n of a window with nothing in between,
+// since at their rates a few branches would show. It stops at a Retry.
 func (s *sender) postPlain() (n, posted int, err error) {
 	team, peer, tag, c, opts := s.dev.Team, s.peer, s.tag, s.c, s.try
 	var result lci.Result
@@ -95,6 +96,16 @@ func (s *sender) postPlain() (n, posted int, err error) {
 		for ; n < len(slots); n++ {
 			if result, err = team.PostSend(peer, tag, slots[n], c, opts...); !accepted() {
 				break
+			}
+		}
+	case cq.PutB:
+		for size := s.size; n < len(slots); n++ {
+			var packet pool.Packet
+			if packet, err = team.Packet(size); err != nil {
+				break
+			}
+			if result, err = team.PutB(peer, tag, packet, c, opts...); !accepted() {
+				return n, posted, errors.Join(err, packet.Release())
 			}
 		}
 	case cq.PutMD:

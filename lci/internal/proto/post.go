@@ -155,11 +155,24 @@ func (e *Endpoint) PutB(dst int, tag uint64, packet pool.Packet, comp cq.Complet
 			return 0, err
 		}
 	}
-	e.Device.lock()
+	d := e.Device
+	rank, space := e.target(dst)
+	data := packet.Bytes()
+	d.lock()
+	if rank >= 0 && tag != AnyTag && data != nil && comp == nil {
+		if p := d.known(rank); p != nil && p.admits(wire.PutB, active, len(data)) && p.conn.Send(wire.Head(wire.PutB, space), tag, data) {
+			if p.spend(len(data)); f&blocking == 0 && d.canWait(p) {
+				d.unlock()
+			} else {
+				d.dispatchTo(p, f&blocking != 0 && !d.attended())
+			}
+			return Done, packet.Release()
+		}
+	}
 	return e.putB(dst, tag, packet, comp, f, opts)
 }
 
-// putB unlocks, unless f has batched.
+// putB posts a packet as an op. It unlocks, unless f has batched.
 func (e *Endpoint) putB(dst int, tag uint64, packet pool.Packet, comp cq.Completion, f flags, opts options) (Result, error) {
 	d := e.Device
 	rank, space := e.target(dst)
@@ -169,16 +182,6 @@ func (e *Endpoint) putB(dst int, tag uint64, packet pool.Packet, comp cq.Complet
 	data := packet.Bytes()
 	if data == nil {
 		return 0, d.refuse(f, fmt.Errorf("%w: %w", ErrInvalid, pool.ErrNotOwned))
-	}
-	p := d.known(rank)
-	frame, c := e.route(cq.PutB)
-	if p != nil && comp == nil && f&batched == 0 && d.eager(p, frame, c, space, tag, data) {
-		if f&blocking == 0 && d.canWait(p) {
-			d.unlock()
-		} else {
-			d.dispatchTo(p, f&blocking != 0 && !d.attended())
-		}
-		return Done, packet.Release()
 	}
 	o := e.message(d.peer(rank), cq.PutB, space, dst, tag, data)
 	o.st.Packet = packet // the caller's until it is accepted
