@@ -73,26 +73,27 @@ func tooLarge(size int) error {
 
 func (p *Pool) take(class int) *buffer {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.inUse++
 	b := p.free[class]
-	if b == nil {
+	if b != nil {
+		p.free[class] = b.next
+		p.idle -= cap(b.data)
+	}
+	if p.mu.Unlock(); b == nil {
 		return &buffer{pool: p}
 	}
-	p.free[class] = b.next
-	p.idle -= cap(b.data)
 	return b
 }
 
 func (p *Pool) put(b *buffer) {
 	size := cap(b.data)
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.inUse--
 	if p.idle+size <= maxIdle {
 		p.idle += size
 		b.next, p.free[class(size)] = p.free[class(size)], b
 	}
+	p.mu.Unlock()
 }
 
 // InUse returns the number of packets that are out of the pool.

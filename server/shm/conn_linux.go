@@ -36,7 +36,7 @@ type conn struct {
 	short, echo bool
 	looks       uint8
 	pacer       pacer
-	copier      copier
+	copiers     [2]fastmem.Copier // for bodies below bulkFrom, and the rest
 
 	transfers []transfer
 	usedJobs  uint16

@@ -42,7 +42,7 @@ func (c *conn) relay(j *job, slot int, state uint64, local []byte, chunk int) bo
 		at := w.offset()
 		start, end := layout(at, len(piece))
 		h := w.claim(at, end)
-		c.copier.copy(w.ring[start:], piece)
+		c.store(w.ring[start:], piece)
 		c.commit(h, uint32(len(piece)), pieceCode, pieceTag(state, slot, i))
 		c.notify()
 	}

@@ -16,6 +16,9 @@ const (
 	// with streaming stores from streamFrom on.
 	alignFrom  = 1 << 10
 	streamFrom = 2 << 10
+	// From bulkFrom bytes on, the fence after streaming stores counts for little.
+	bulkFrom       = 8 << 10
+	streamHandicap = 1.1
 	// ownAhead is how far beyond its next few records a writer asks for lines.
 	ownAhead = 4 * fastmem.Line
 )
@@ -71,7 +74,7 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 	}
 	h := w.claim(at, end)
 	if len(body) >= streamFrom {
-		c.copier.copy(w.ring[start:], body)
+		c.store(w.ring[start:], body)
 		c.commit(h, head, uint16(len(body)+1), tag)
 	} else {
 		copy(w.ring[start:end], body)
@@ -81,6 +84,11 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 	}
 	c.touch()
 	return true
+}
+
+// store writes a large body into the ring.
+func (c *conn) store(dst, body []byte) {
+	c.copiers[min(len(body)/bulkFrom, 1)].Copy(dst, body, streamHandicap)
 }
 
 func (w *writer) offset() int { return int(w.pos) & (len(w.ring) - 1) }

@@ -62,8 +62,26 @@ func (e *Endpoint) Access(kind cq.Kind, h *Handle, offset int, buf []byte, comp 
 		}
 	}
 	d := e.Device
-	if l := d.mappedLease(h); l != nil && f&(notify|alwaysSignal) == 0 && l.copy(kind, offset, buf) {
-		return Done, nil
+	if l := d.mappedLease(h); l != nil && f&(notify|alwaysSignal) == 0 && l.allows(kind, offset, len(buf)) {
+		switch l.mu.Lock(); {
+		case l.revoked:
+			l.mu.Unlock()
+		case len(buf) <= shortCopy:
+			to, from := buf, l.mapped[offset:]
+			if l.counters.count(kind, len(buf)); kind == cq.Put {
+				to, from = from, to
+			}
+			copy(to, from)
+			l.mu.Unlock()
+			return Done, nil
+		default:
+			l.counters.count(kind, len(buf))
+			l.users++
+			l.mu.Unlock()
+			l.move(kind, offset, buf)
+			l.leave()
+			return Done, nil
+		}
 	}
 	if err := e.checkAccess(h, offset, len(buf), kind == cq.Put); err != nil {
 		return 0, err

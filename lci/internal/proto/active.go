@@ -118,6 +118,17 @@ func (d *Device) onActive(p *peer, kind cq.Kind, key match.Key, route *cachedRou
 	if d.closing || route.group == nil {
 		return
 	}
+	if q := route.Queue; q != nil && d.lanes.Empty() && d.hasRoom(q) {
+		st := d.enqueue(q, kind, route.rank(p), key.Tag, len(payload))
+		if kind == cq.IncomingMD {
+			st.Data = clone(payload)
+		} else {
+			st.Packet, st.Data = d.packet(kind, new(pool.Packet), len(payload))
+			copy(st.Data, payload)
+		}
+		d.enqueued(st)
+		return
+	}
 	a := d.newArrival(p, kind, key, len(payload))
 	if kind == cq.IncomingMD {
 		a.data, a.credit = clone(payload), cost(len(payload))
@@ -175,19 +186,20 @@ func (d *Device) onActiveOffer(p *peer, key match.Key, offer *wire.Offer) error 
 
 // direct settles where a goes, if it has a route with room.
 func (d *Device) direct(a *arrival, route *cachedRoute) bool {
-	if route.Func == nil {
-		q := route.Queue
-		if q == nil {
-			return false
-		}
-		if (q != d.queue || len(d.statuses) == 0) && q.Full(d.share) { // once a batch
-			if await.Of(q).OnDrain(d); q.Full(d.share) {
-				return false
-			}
-		}
+	if route.Func == nil && (route.Queue == nil || !d.hasRoom(route.Queue)) {
+		return false
 	}
 	a.to, a.rank = route.Route, route.rank(a.peer)
 	return true
+}
+
+// hasRoom reports whether q takes another message. If not, it will say when.
+func (d *Device) hasRoom(q *cq.Queue) bool {
+	if q == d.queue && len(d.statuses) > 0 || !q.Full(d.share) { // once a batch
+		return true
+	}
+	await.Of(q).OnDrain(d)
+	return !q.Full(d.share)
 }
 
 // advanceLane delivers what it can from the front of a lane, and starts to
@@ -316,11 +328,25 @@ func (d *Device) handOver(a *arrival) {
 		d.freeArrival(a)
 		return
 	}
-	d.bind(a.to.Queue)
-	st := d.nextStatus(a.to.Queue)
-	st.Kind, st.Rank, st.Tag, st.Len, st.Data, st.Parts, st.Packet = a.kind, a.rank, a.entry.Key.Tag, a.size, a.data, a.parts, a.packet
-	if !d.batching || a.size > smallPacket { // the queue must know what it holds
+	st := d.enqueue(a.to.Queue, a.kind, a.rank, a.entry.Key.Tag, a.size)
+	st.Data, st.Parts, st.Packet = a.data, a.parts, a.packet
+	d.enqueued(st)
+	d.freeArrival(a)
+}
+
+// enqueue returns the status of a message for q. The caller adds the payload,
+// and calls enqueued.
+func (d *Device) enqueue(q *cq.Queue, kind cq.Kind, rank int, tag uint64, size int) *cq.Status {
+	if q != d.boundQueue {
+		d.bind(q)
+	}
+	st := d.nextStatus(q)
+	st.Kind, st.Rank, st.Tag, st.Len = kind, rank, tag, size
+	return st
+}
+
+func (d *Device) enqueued(st *cq.Status) {
+	if !d.batching || st.Len > smallPacket { // the queue must know what it holds
 		d.signalBatch()
 	}
-	d.freeArrival(a)
 }

@@ -39,6 +39,7 @@ type Device struct {
 	// These are the last that bind saw, and never nil.
 	boundCounter *cq.Counter
 	boundQueue   *cq.Queue
+	boundSync    *cq.Sync
 
 	batch
 	progress
@@ -78,7 +79,7 @@ func openDevice(rt *Runtime, index int, exclusive bool) (*Device, error) {
 	d.budget = newBudget(rt.cfg.Budget, rt.size)
 	d.alarm, d.kicks = await.NewAlarm(), make(chan struct{}, 1)
 	d.worker = d.work
-	d.boundCounter, d.boundQueue = new(cq.Counter), new(cq.Queue)
+	d.boundCounter, d.boundQueue, d.boundSync = new(cq.Counter), new(cq.Queue), new(cq.Sync)
 	d.activity.Bind(d)
 	port, err := rt.net.Open(index, (*owner)(d))
 	if err != nil {

@@ -30,13 +30,14 @@ const (
 // does with its lock released.
 type dispatcher struct {
 	ready   parcels
-	signals fifo[deferredSignal]
+	signals fifo[*deferredSignal]
 	// runners are the handlers that run now, and dispatchers the goroutines in
 	// dispatch.
 	runners     []*runner
 	idleRunners []*runner
 	dispatchers int
 
+	freeSignals *deferredSignal
 	freeParcels *parcel
 	// freeDeliveries is a list of idleDeliveries.
 	freeDeliveries *delivery
@@ -52,6 +53,7 @@ type dispatcher struct {
 type deferredSignal struct {
 	comp cq.Completion
 	st   cq.Status
+	next *deferredSignal // while it is free
 }
 
 // A runner runs the messages of one source and tag.
@@ -100,8 +102,14 @@ func (d *Device) dispatch(limit int) {
 		if !d.signals.empty() {
 			s := d.signals.pop()
 			d.unlock()
-			s.comp.Signal(s.st)
+			if f, ok := s.comp.(cq.Func); ok { // which saves a copy
+				f(s.st)
+			} else {
+				s.comp.Signal(s.st)
+			}
 			d.lock()
+			*s = deferredSignal{}
+			s.next, d.freeSignals = d.freeSignals, s
 		}
 		if d.ready.first == nil {
 			continue

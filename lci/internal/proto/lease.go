@@ -12,8 +12,13 @@ import (
 	"github.com/golci/golci/server"
 )
 
-// shortCopy is the longest copy that is made under a lease's lock.
-const shortCopy = 4 << 10
+const (
+	// shortCopy is the longest copy that is made under a lease's lock.
+	shortCopy = 4 << 10
+	// streamHandicap is high enough that a put into memory which no cache holds
+	// does not stream, or the next would find it so again.
+	streamHandicap = 1.6
+)
 
 // A lease lets a device access a peer's region without that peer's help. The
 // owner revokes it before the region ends, so a leased access needs only local
@@ -34,6 +39,9 @@ type lease struct {
 	users    int
 	onIdle   func() // called when a revoked lease loses its last user
 	counters Counters
+
+	copying sync.Mutex
+	copier  fastmem.Copier
 }
 
 // leases is a device's set of leases.
@@ -56,40 +64,21 @@ func (d *Device) mappedLease(h *Handle) *lease {
 	return nil
 }
 
-// copy does a put or get on mapped memory, if it is allowed.
-func (l *lease) copy(kind cq.Kind, offset int, buf []byte) bool {
-	if uint(offset) > uint(len(l.mapped)) || len(buf) > len(l.mapped)-offset || kind == cq.Put && !l.handle.Is(wire.Writable) {
-		return false
-	}
-	l.mu.Lock()
-	if l.revoked {
-		l.mu.Unlock()
-		return false
-	}
-	to, from, c := buf, l.mapped[offset:], &l.counters
-	if kind == cq.Put {
-		to, from = from, to
-		c.Puts, c.PutBytes = c.Puts+1, c.PutBytes+uint64(len(buf))
-	} else {
-		c.Gets, c.GetBytes = c.Gets+1, c.GetBytes+uint64(len(buf))
-	}
-	if len(buf) <= shortCopy {
-		copy(to, from)
-		l.mu.Unlock()
-		return true
-	}
-	l.users++
-	l.mu.Unlock()
-	fastmem.Copy(to, from)
-	l.leave()
-	return true
+// allows reports whether a put or get lies within the mapping, and has the right.
+func (l *lease) allows(kind cq.Kind, offset, n int) bool {
+	return uint(offset) <= uint(len(l.mapped)) && n <= len(l.mapped)-offset && (kind == cq.Get || l.handle.Is(wire.Writable))
 }
 
+// move does a put or get on mapped memory. The caller is a user of l.
 func (l *lease) move(kind cq.Kind, offset int, buf []byte) {
-	if kind == cq.Put {
-		copy(l.mapped[offset:], buf)
-	} else {
-		copy(buf, l.mapped[offset:])
+	switch mem := l.mapped[offset:]; {
+	case kind == cq.Get:
+		fastmem.Copy(buf, mem)
+	case len(buf) > shortCopy && l.copying.TryLock():
+		l.copier.Copy(mem, buf, streamHandicap)
+		l.copying.Unlock()
+	default:
+		fastmem.Copy(mem, buf)
 	}
 }
 

@@ -60,12 +60,8 @@ func (d *Device) onSends(p *peer, frames []server.Frame) (n int) {
 		bytes += len(frames[n].Body)
 	}
 	_, space := wire.Split(head)
-	for rest := frames[:n]; len(rest) > 0; {
-		if rest = rest[d.countSends(rest, space):]; len(rest) > 0 {
-			key := match.Key{Tag: rest[0].Tag, Space: space, Rank: p.rank}
-			d.onSend(p, key, rest[0].Body)
-			rest = rest[1:]
-		}
+	for i := d.countSends(frames[:n], space); i < n; i++ {
+		d.onSend(p, match.Key{Tag: frames[i].Tag, Space: space, Rank: p.rank}, frames[i].Body)
 	}
 	d.arrived(p, n, bytes)
 	return n

@@ -22,10 +22,10 @@ type parcel struct {
 	peer *peer
 	// credit and pulled are what it takes of the device's budget.
 	credit, pulled int
-	// Its deliveries end with last. Those from unbegun on have not been given to
-	// the handler; unbegun is nil if none is left.
-	first, unbegun, last *delivery
-	next                 *parcel
+	first, last    *delivery
+	// begun counts the deliveries that the handler has been given.
+	begun int
+	next  *parcel
 }
 
 // A delivery is a message of a parcel.
@@ -66,7 +66,7 @@ func (d *Device) newParcel(p *peer, key match.Key, to handlers.Func, n int) *par
 		d.freeDeliveries = &delivery{next: d.freeDeliveries}
 	}
 	d.idleDeliveries -= n
-	k.key, k.to, k.peer, k.first, k.unbegun = key, to, p, d.freeDeliveries, d.freeDeliveries
+	k.key, k.to, k.peer, k.first, k.begun = key, to, p, d.freeDeliveries, 0
 	d.ready.push(k)
 	return k
 }
@@ -119,8 +119,12 @@ func (d *Device) packArrival(a *arrival) {
 
 // deliver calls k's handler for each message that it has not had.
 func (k *parcel) deliver() {
-	for m := k.unbegun; m != nil; m = m.next {
-		k.unbegun = m.next
+	m := k.first
+	for range k.begun {
+		m = m.next
+	}
+	for ; m != nil; m = m.next {
+		k.begun++
 		k.to(m.Message)
 	}
 }

@@ -134,8 +134,10 @@ func (e *Endpoint) Post(kind cq.Kind, dst int, tag uint64, data []byte, comp cq.
 	frame, c := e.route(kind)
 	d.lock()
 	p := d.known(rank)
-	if p != nil && f&alwaysSignal == 0 && p.admits(frame, c, len(data)) && p.conn.Send(wire.Head(frame, space), tag, data) {
-		p.spend(len(data))
+	if p != nil && (f&alwaysSignal == 0 || d.isBound(comp)) && p.admits(frame, c, len(data)) && p.conn.Send(wire.Head(frame, space), tag, data) {
+		if p.spend(len(data)); f&alwaysSignal != 0 {
+			return d.signalSent(p, comp, &cq.Status{Kind: kind, Rank: dst, Tag: tag, Len: len(data), Data: data, Value: options(opts).value()})
+		}
 		if f&blocking == 0 && d.canWait(p) {
 			d.unlock()
 		} else {
@@ -144,6 +146,19 @@ func (e *Endpoint) Post(kind cq.Kind, dst int, tag uint64, data []byte, comp cq.
 		return Done, nil
 	}
 	return d.post(e.message(d.peer(rank), kind, space, dst, tag, data), comp, f, opts)
+}
+
+// signalSent ends the post of an eager message with a signal, and unlocks.
+func (d *Device) signalSent(p *peer, comp cq.Completion, st *cq.Status) (Result, error) {
+	if d.signal(comp, st); d.due() && d.attended() {
+		d.staff()
+	}
+	if d.canWait(p) {
+		d.unlock()
+	} else {
+		d.dispatchTo(p, false)
+	}
+	return Posted, nil
 }
 
 // PutB posts the contents of a packet.
@@ -159,9 +174,12 @@ func (e *Endpoint) PutB(dst int, tag uint64, packet pool.Packet, comp cq.Complet
 	rank, space := e.target(dst)
 	data := packet.Bytes()
 	d.lock()
-	if rank >= 0 && tag != AnyTag && data != nil && comp == nil {
+	if rank >= 0 && tag != AnyTag && data != nil && (comp == nil || f&blocking == 0 && d.isBound(comp)) {
 		if p := d.known(rank); p != nil && p.admits(wire.PutB, active, len(data)) && p.conn.Send(wire.Head(wire.PutB, space), tag, data) {
-			if p.spend(len(data)); f&blocking == 0 && d.canWait(p) {
+			if p.spend(len(data)); comp != nil {
+				return d.signalSent(p, comp, &cq.Status{Kind: cq.PutB, Rank: dst, Tag: tag, Len: len(data), Data: data, Packet: packet.Move(), Value: options(opts).value()})
+			}
+			if f&blocking == 0 && d.canWait(p) {
 				d.unlock()
 			} else {
 				d.dispatchTo(p, f&blocking != 0 && !d.attended())
