@@ -62,7 +62,7 @@ func (e *Endpoint) Access(kind cq.Kind, h *Handle, offset int, buf []byte, comp 
 		}
 	}
 	d := e.Device
-	if l := d.mappedLease(h); l != nil && f&(notify|alwaysSignal) == 0 && l.allows(kind, offset, len(buf)) {
+	if l := d.slot(h).Load(); l != nil && l.handle.Equal(h) && f&(notify|alwaysSignal) == 0 && l.allows(kind, offset, len(buf)) {
 		switch l.mu.Lock(); {
 		case l.revoked:
 			l.mu.Unlock()
@@ -123,7 +123,7 @@ func (e *Endpoint) Atomic(h *Handle, offset int, u Update, old *uint64, comp cq.
 		}
 	}
 	d := e.Device
-	if l := d.mappedLease(h); l != nil && f&alwaysSignal == 0 && l.update(offset, u, old) {
+	if l := d.slot(h).Load(); l != nil && l.handle.Equal(h) && f&alwaysSignal == 0 && l.update(offset, u, old) {
 		return Done, nil
 	}
 	if err := e.checkAccess(h, offset, 8, true); err != nil {

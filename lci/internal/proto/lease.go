@@ -56,12 +56,9 @@ type leases struct {
 	retired map[*peer]Counters // of the leases that are gone
 }
 
-// mappedLease returns the lease that maps h's region, if it is at hand.
-func (d *Device) mappedLease(h *Handle) *lease {
-	if l := d.recent[h.Serial()%uint64(len(d.recent))].Load(); l != nil && l.handle.Equal(h) {
-		return l
-	}
-	return nil
+// slot returns the place in d.recent of a lease on h's region.
+func (d *Device) slot(h *Handle) *atomic.Pointer[lease] {
+	return &d.recent[h.Serial()%uint64(len(d.recent))]
 }
 
 // allows reports whether a put or get lies within the mapping, and has the right.
@@ -133,8 +130,8 @@ func (d *Device) startLeased(o *op) step {
 	if !worth {
 		return blocked
 	}
-	l := d.mappedLease(&o.handle)
-	if l == nil {
+	l := d.slot(&o.handle).Load()
+	if l == nil || l.handle != o.handle {
 		l = d.leaseOn(&o.handle)
 	}
 	// A notification that would have to wait must be able to say Retry.
@@ -143,7 +140,7 @@ func (d *Device) startLeased(o *op) step {
 	}
 	if l.mapped != nil {
 		defer l.leave()
-		d.recent[o.handle.Serial()%uint64(len(d.recent))].Store(l)
+		d.slot(&o.handle).Store(l)
 		return l.do(o)
 	}
 	rights := server.LocalWrite
@@ -289,7 +286,7 @@ func (d *Device) dropLease(h *Handle, onIdle func()) bool {
 		return false
 	}
 	delete(d.leased, *h)
-	d.recent[h.Serial()%uint64(len(d.recent))].CompareAndSwap(l, nil)
+	d.slot(h).CompareAndSwap(l, nil)
 	l.mu.Lock()
 	l.revoked, l.onIdle = true, onIdle
 	l.users++

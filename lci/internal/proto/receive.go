@@ -234,6 +234,11 @@ func (d *Device) endReceive(r *receive) {
 // the reply to a request then skips matching and completion altogether. It
 // unlocks if it succeeds.
 func (e *Endpoint) catch(src int, tag uint64, buf []byte, st *cq.Status) bool {
+	return !await.Crowded() && e.snatch(src, tag, buf, st, true)
+}
+
+// snatch is catch, which lets the servers linger only if patient.
+func (e *Endpoint) snatch(src int, tag uint64, buf []byte, st *cq.Status, patient bool) bool {
 	d := e.Device
 	want := match.Key{Tag: tag, Space: e.space(), Rank: AnyRank}
 	if src != AnyRank {
@@ -242,13 +247,13 @@ func (e *Endpoint) catch(src int, tag uint64, buf []byte, st *cq.Status) bool {
 		}
 	}
 	if d.closing || e.Group.freed.Load() || d.claimed.Load() || d.awaited() || d.hasMail.Load() || len(d.stalled) > 0 || d.due() ||
-		await.Crowded() || !d.unexpected.Empty() && d.unexpected.First(want) != nil {
+		!d.unexpected.Empty() && d.unexpected.First(want) != nil {
 		return false
 	}
 	ev := &d.events
 	d.callerPolls++
 	d.rouse()
-	ev.Waiting = true
+	ev.Waiting = patient
 	d.pollServers()
 	ev.Waiting = false
 	if len(ev.Frames) == 0 {
