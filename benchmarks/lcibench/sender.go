@@ -115,14 +115,14 @@ func (s *sender) postPlain() (n, posted int, err error) {
 			}
 		}
 	case cq.Put:
-		for h, start := s.target.handle, s.target.start; n < len(slots); n++ {
-			if result, err = team.Put(h, start+n*s.size, slots[n], c, opts...); !accepted() {
+		for start, size := s.target.start, s.size; n < len(slots); n++ {
+			if result, err = team.Put(s.target.handle, start+n*size, slots[n], c, opts...); !accepted() {
 				break
 			}
 		}
 	case cq.Get:
-		for h, start := s.target.handle, s.target.start; n < len(slots); n++ {
-			if result, err = team.Get(h, start+n*s.size, slots[n], c, opts...); !accepted() {
+		for start, size := s.target.start, s.size; n < len(slots); n++ {
+			if result, err = team.Get(s.target.handle, start+n*size, slots[n], c, opts...); !accepted() {
 				break
 			}
 		}

@@ -65,23 +65,25 @@ func (e *Endpoint) Access(kind cq.Kind, h *Handle, offset int, buf []byte, comp 
 	if l := d.slot(h).Load(); l != nil && l.handle.Equal(h) && f&(notify|alwaysSignal) == 0 && l.allows(kind, offset, len(buf)) {
 		switch l.mu.Lock(); {
 		case l.revoked:
-			l.mu.Unlock()
-		case len(buf) <= shortCopy:
-			to, from := buf, l.mapped[offset:]
-			if l.counters.count(kind, len(buf)); kind == cq.Put {
-				to, from = from, to
-			}
-			copy(to, from)
-			l.mu.Unlock()
-			return Done, nil
-		default:
+		case len(buf) > shortCopy:
 			l.counters.count(kind, len(buf))
 			l.users++
 			l.mu.Unlock()
 			l.move(kind, offset, buf)
 			l.leave()
 			return Done, nil
+		case kind == cq.Put:
+			l.counters.count(cq.Put, len(buf))
+			copy(l.mapped[offset:], buf)
+			l.mu.Unlock()
+			return Done, nil
+		default:
+			l.counters.count(cq.Get, len(buf))
+			copy(buf, l.mapped[offset:])
+			l.mu.Unlock()
+			return Done, nil
 		}
+		l.mu.Unlock()
 	}
 	if err := e.checkAccess(h, offset, len(buf), kind == cq.Put); err != nil {
 		return 0, err
