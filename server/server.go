@@ -139,8 +139,8 @@ type Caps struct {
 	// Gather says that a Flush costs far more than a Send, so that the
 	// protocol should gather a burst of frames before it flushes.
 	Gather bool
-	// Prompt says that Send delivers by itself, but for a rare race, so that the
-	// Flush can be left to a Poll within a few milliseconds.
+	// Prompt says that Send delivers by itself, so that the Flush can be left to
+	// the next Poll. That may rest on timing; what is flushed must not.
 	Prompt bool
 	// Durable says that flushed frames arrive even if this side closes next.
 	Durable bool

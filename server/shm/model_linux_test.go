@@ -48,3 +48,24 @@ func TestFramesOutstandingHaveDistinctNumbers(t *testing.T) {
 		}
 	}
 }
+
+// A writer that does not flush looks at the reader's parking with no fence, so
+// each side can miss the other.
+func TestFrameSentWhileParkingIsFound(t *testing.T) {
+	for name, look := range map[string]func(*shm){
+		"before a sleep": func(s *shm) { require.False(t, s.Arm(new(server.Sleep))) },
+		"while polling": func(s *shm) {
+			for len(s.settling) > 0 {
+				s.tidy()
+			}
+		},
+	} {
+		writer, reader := ends(2)
+		s := reader.srv
+		s.bell = bellAt(reader.home)
+		require.True(t, s.park(reader))
+		writer.pass(0, 0, nil)
+		look(s)
+		require.True(t, reader.hot, name)
+	}
+}

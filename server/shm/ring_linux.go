@@ -10,7 +10,7 @@ import (
 const (
 	// pollFrames bounds the frames that one connection adds to a Poll. A reader
 	// that takes few at a time keeps clear of the lines that are being written.
-	pollFrames = 8
+	pollFrames = 16
 	fetchAhead = 2 << 10
 	// A body has lines of its own from alignFrom bytes on, and may be written
 	// with streaming stores from streamFrom on.
@@ -193,7 +193,7 @@ func (c *conn) read(ev *server.Events, limit uint16) bool {
 	}
 	if r.seq-first >= pollFrames { // the writer is ahead, so the next lines are free to fetch
 		at := int(r.pos) & (len(ring) - 1)
-		fastmem.Fetch(ring[at:min(at+min(2*int(r.pos-from), fetchAhead), len(ring))])
+		fastmem.Fetch(ring[at:min(at+min(int(r.pos-from), fetchAhead), len(ring))])
 	}
 	return r.seq != first
 }

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/golci/golci/internal/await"
 	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/internal/segment"
 	"github.com/golci/golci/server"
@@ -21,6 +23,9 @@ const (
 	alwaysHot = 1
 	// lingerLooks is a microsecond or two of looking for a frame.
 	lingerLooks = 48
+	// settleTime is far longer than a store takes to leave its core. The count
+	// ends it under a clock that stands still.
+	settleTime, maxSettleSpins = 20 * time.Microsecond, 4096
 )
 
 // shm is the server of one device.
@@ -29,9 +34,12 @@ type shm struct {
 	staged  []*conn
 	started []*conn
 	fallen  []*conn // down, and freed once their frames are no longer lent
-	polls   uint32
-	armed   bool
-	bell    *atomic.Uint32
+	// settling were parked lately, the last at settleTime before settledAt.
+	settling  []*conn
+	settledAt time.Duration
+	polls     uint32
+	armed     bool
+	bell      *atomic.Uint32
 
 	rank, size int
 	noRMA      bool
@@ -131,9 +139,12 @@ func (s *shm) linger(ev *server.Events) {
 func (s *shm) tidy() {
 	s.bury()
 	if s.polls%coolEvery == 0 {
+		if len(s.settling) > 0 && await.Now() >= s.settledAt {
+			s.settled()
+		}
 		spare := len(s.hot) - alwaysHot
 		s.hot = slices.DeleteFunc(s.hot, func(c *conn) bool {
-			idle := !c.busy && spare > 0 && c.park()
+			idle := !c.busy && spare > 0 && s.park(c)
 			if c.busy = false; idle {
 				spare--
 			}
@@ -148,6 +159,33 @@ func (s *shm) tidy() {
 			c.heat()
 		}
 	}
+}
+
+// park parks c if it can. The caller takes it out of s.hot.
+func (s *shm) park(c *conn) bool {
+	if !c.park() {
+		return false
+	}
+	s.settling, s.settledAt = append(s.settling, c), await.Now()+settleTime
+	return true
+}
+
+// settled takes a second look at the connections that were parked last, once
+// their time is up, and reports whether all are still idle. A peer that sent just
+// as one was parked has missed that, and may not flush for long.
+func (s *shm) settled() bool {
+	for spins := 0; len(s.settling) > 0 && spins < maxSettleSpins && await.Now() < s.settledAt; spins++ {
+		fastmem.Relax()
+	}
+	idle := true
+	for _, c := range s.settling {
+		if !c.hot && !c.down && c.readable() {
+			c.heat()
+			idle = false
+		}
+	}
+	s.settling = s.settling[:0]
+	return idle
 }
 
 // bury frees the connections that are down.
@@ -170,7 +208,7 @@ func (s *shm) bury() {
 func (s *shm) Arm(sleep *server.Sleep) bool {
 	s.bury()
 	s.Flush()
-	if s.hot = slices.DeleteFunc(s.hot, (*conn).park); len(s.hot) > 0 {
+	if s.hot = slices.DeleteFunc(s.hot, s.park); len(s.hot) > 0 || !s.settled() {
 		return false
 	}
 	// A peer writes the eventfd only after it has found the bell asleep, so what

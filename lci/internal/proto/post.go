@@ -61,9 +61,9 @@ func (p *peer) spend(n int) {
 }
 
 // canWait leaves the flush for p to the next poll, if p hardly needs it and
-// that poll is coming anyway.
+// the background goroutine does not sleep through it.
 func (d *Device) canWait(p *peer) bool {
-	if !p.caps.Prompt || d.asleep || d.exclusive || d.rt.manual.Load() {
+	if !p.caps.Prompt || d.asleep {
 		return false
 	}
 	d.dirty = true
