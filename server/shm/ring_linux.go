@@ -95,16 +95,17 @@ func (w *writer) offset() int { return int(w.pos) & (len(w.ring) - 1) }
 
 // claim takes the ring from at to end, for which there is room, as the next record.
 func (w *writer) claim(at, end int) *header {
+	ring := w.ring
 	w.pos += uint64(end - at)
 	w.room -= uint64(end - at)
-	fastmem.Publish(&headerAt(w.ring, end).word, 0)
-	return headerAt(w.ring, at)
+	fastmem.Publish(&headerAt(ring, end).word, 0)
+	return headerAt(ring, at)
 }
 
 func (c *conn) commit(h *header, head uint32, code uint16, tag uint64) {
-	h.tag = tag
-	fastmem.Publish(&h.word, pack(head, code, c.out.seq))
-	c.out.seq++
+	seq := c.out.seq
+	c.out.seq, h.tag = seq+1, tag
+	fastmem.Publish(&h.word, pack(head, code, seq))
 }
 
 // own asks for the lines that the next records will fill, so that no store,

@@ -30,9 +30,9 @@ type Device struct {
 	servers []server.Server // the port's, then the self server once it is used
 	events  server.Events
 
-	pages   []*[pageSize]*peer // by world rank
-	peers   []*peer            // in order of first use
-	stalled []*peer            // those with work that waits for room
+	byRank  []*peer // nil until first used
+	peers   []*peer // in order of first use
+	stalled []*peer // those with work that waits for room
 
 	receives   match.Receives[receive]
 	unexpected match.Messages[arrival]
@@ -74,7 +74,7 @@ type Device struct {
 
 func openDevice(rt *Runtime, index int, exclusive bool) (*Device, error) {
 	d := &Device{rt: rt, index: index, exclusive: exclusive, owned: exclusive}
-	d.pages = make([]*[pageSize]*peer, (rt.size+pageSize-1)/pageSize)
+	d.byRank = make([]*peer, rt.size)
 	d.unexpected.Entry = func(a *arrival) *match.Entry[arrival] { return &a.entry }
 	d.budget = newBudget(rt.cfg.Budget, rt.size)
 	d.alarm, d.kicks = await.NewAlarm(), make(chan struct{}, 1)

@@ -10,10 +10,6 @@ import (
 	"github.com/golci/golci/server"
 )
 
-// pageSize is the number of peers in a page of a device's table, which keeps
-// the table small in a large job.
-const pageSize = 64
-
 // A peer is a device's state for one rank that it has dealt with.
 type peer struct {
 	rank int32
@@ -60,26 +56,18 @@ type peer struct {
 
 // peer returns the state for a world rank, and connects on first use.
 func (d *Device) peer(rank int32) *peer {
-	if p := d.known(rank); p != nil {
+	if p := d.byRank[rank]; p != nil {
 		return p
 	}
 	return d.meet(rank)
 }
 
-// known returns the state for a world rank, or nil. Unlike peer it is inlined.
-func (d *Device) known(rank int32) *peer {
-	if page := d.pages[uint32(rank)/pageSize]; page != nil {
-		return page[uint32(rank)%pageSize]
-	}
-	return nil
-}
+// known returns the state for a world rank, or nil.
+func (d *Device) known(rank int32) *peer { return d.byRank[rank] }
 
 func (d *Device) meet(rank int32) *peer {
-	if d.pages[rank/pageSize] == nil {
-		d.pages[rank/pageSize] = new([pageSize]*peer)
-	}
 	p := &peer{rank: rank}
-	d.pages[rank/pageSize][rank%pageSize] = p
+	d.byRank[rank] = p
 	d.peers = append(d.peers, p)
 	switch {
 	case d.closed:
