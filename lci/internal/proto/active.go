@@ -7,6 +7,7 @@ import (
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/handlers"
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/pool"
@@ -284,7 +285,7 @@ func (d *Device) roomToPull(a *arrival) bool {
 func (d *Device) allocate(a *arrival, size int) (buf []byte, err error) {
 	alloc := d.rt.cfg.Allocator
 	if alloc == nil {
-		return make([]byte, size), nil
+		return fastmem.Uncleared(size), nil
 	}
 	defer func() { crash(recover(), "the allocator") }()
 	if buf, err = alloc(int(a.peer.rank), a.entry.Key.Tag, size); err != nil {
