@@ -74,6 +74,8 @@ type Hub struct {
 	transfers table[Transfer]
 	begun     [lanes]int // open transfers
 	regions   table[Region]
+
+	breath breath
 }
 
 // open keeps unclosed hubs reachable: a device may still use their pinned
@@ -105,6 +107,7 @@ const maxSettle = 1024
 // Finish ends a Poll, and appends the Dones and Downs that are due. drained
 // says that this Poll has read all that the library had to report.
 func (h *Hub) Finish(ev *server.Events, drained bool) {
+	h.breath.take()
 	if len(h.shut) > 0 {
 		h.settle(ev, drained)
 	}
