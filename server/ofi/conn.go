@@ -21,7 +21,8 @@ type conn struct {
 	salt uint64 // of the peer's tags
 	addr C.fi_addr_t
 
-	outgoing int // its part of the server's
+	outgoing int  // its part of the server's
+	sent     bool // a packet has gone, so the provider has connected
 
 	hungUp  bool      // Shut was told so, perhaps after another cause
 	polls   int       // calls to settled

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/golci/golci/server"
 	"github.com/golci/golci/server/internal/fabric"
@@ -157,6 +158,39 @@ func TestRefusedAccessIsAnError(t *testing.T) {
 	p.until(func() bool { return len(p.events[0].Down) > 0 })
 	require.ErrorContains(t, p.events[0].Done[1].Err, "ofi: fi_read: ")
 	require.ErrorContains(t, p.events[0].Done[1].Err, "(provider: ")
+}
+
+// The sender takes the last descriptor, and leaves none to accept it with.
+func TestNoDescriptorToAcceptWith(t *testing.T) {
+	onlyOnTCP(t)
+	if os.Getenv("STANDIN_PROFILE") != "" {
+		t.Skip("the stand-in may hide that it uses sockets")
+	}
+	if !fabrictest.IsChild() {
+		fabrictest.Child(t).Must()
+		return
+	}
+	used, unused := newPair(t, nil), newPair(t, func(o *server.Options) { o.Device = 1 })
+	require.True(t, used.conns[0].Send(0, 0, nil))
+	used.until(func() bool { return len(used.events[1].Frames) > 0 })
+
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
+	var last int
+	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
+		last = fd
+	}
+	require.NoError(t, unix.Close(last))
+	require.True(t, unused.conns[0].Send(0, 0, nil))
+	unused.servers[0].Flush()
+	unused.until(func() bool {
+		used.servers[0].Poll(&used.events[0])
+		used.servers[1].Poll(&used.events[1])
+		return len(unused.events[1].Down) > 0
+	})
+	require.ErrorContains(t, unused.events[1].Down[0].Err, "ulimit -n")
+
+	require.True(t, used.conns[1].Send(0, 0, nil))
+	used.until(func() bool { return len(used.events[0].Frames) > 0 })
 }
 
 func TestUnlikePeerIsRefused(t *testing.T) {

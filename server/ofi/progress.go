@@ -30,6 +30,9 @@ func (s *ofiServer) Poll(ev *server.Events) {
 	if s.live == 0 {
 		return
 	}
+	if s.traits.accepts {
+		s.watchDescriptors()
+	}
 	s.reclaim()
 	s.gather()
 	var got C.ssize_t
@@ -180,6 +183,7 @@ func (s *ofiServer) end(op *operation, err error) {
 		c.outgoing--
 	}
 	if op.packet != nil {
+		c.sent = c.sent || err == nil
 		op.packet.Release()
 	}
 	if op.transfer != nil {

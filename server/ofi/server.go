@@ -46,6 +46,8 @@ type ofiServer struct {
 	outgoing int          // operations that carry data out, and have not ended
 	purge    bool         // staged operations may belong to shut peers
 	fault    error        // why the endpoint was stopped before Close
+
+	starvation starvation
 }
 
 // Open loads libfabric and opens an endpoint on the first provider that the

@@ -6,7 +6,8 @@ package ofi
 // an unknown provider gets, relies on nothing beyond them.
 type traits struct {
 	// sockets: it listens on the host's IP stack.
-	sockets bool
+	// accepts: each of its connections takes a descriptor there.
+	sockets, accepts bool
 	// software: the CPU carries out its reads and writes, so small ones cost more
 	// than gathered frames.
 	software bool
@@ -41,8 +42,10 @@ type traits struct {
 func (o offer) traits() traits {
 	switch o.core() {
 	case "tcp", "net":
-		return traits{sockets: true, software: true, descriptor: true, wakes: true}
-	case "udp", "sockets":
+		return traits{sockets: true, accepts: true, software: true, descriptor: true, wakes: true}
+	case "sockets":
+		return traits{sockets: true, accepts: true, software: true}
+	case "udp":
 		return traits{sockets: true, software: true}
 	case "verbs":
 		return traits{descriptor: true, wakes: true, noRendezvous: true}

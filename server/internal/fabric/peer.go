@@ -40,6 +40,9 @@ func (p *Peer) Rank() int { return p.rank }
 // Err returns the cause given to Shut, or nil before that.
 func (p *Peer) Err() error { return p.cause }
 
+// Heard reports whether a packet of the peer has been delivered.
+func (p *Peer) Heard() bool { return p.hub.inbound[p.rank].heard }
+
 // Caps implements [server.Conn].
 func (p *Peer) Caps() server.Caps { return p.caps }
 

@@ -16,10 +16,10 @@ const maxAhead = 1 << 14
 
 // inbound is the receiving half of a connection. It works before Start.
 type inbound struct {
-	next  uint32            // the packet whose turn it is
-	early map[uint32][]byte // the frames of packets ahead of their turn
-	err   error             // what was wrong with a packet; no later one counts
-	down  bool
+	next        uint32            // the packet whose turn it is
+	early       map[uint32][]byte // the frames of packets ahead of their turn
+	err         error             // what was wrong with a packet; no later one counts
+	heard, down bool
 }
 
 // Deliver appends the frames of an arrived packet to ev. They alias packet,
@@ -59,7 +59,7 @@ func (h *Hub) parse(ev *server.Events, rank int32, in *inbound, body []byte) (er
 		if ev.Frames, err = frames.ParsePacket(ev.Frames, rank, body, h.MaxFrame()); err != nil {
 			return err
 		}
-		in.next++
+		in.next, in.heard = in.next+1, true
 		if len(in.early) == 0 {
 			return nil
 		}
