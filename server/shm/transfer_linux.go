@@ -21,6 +21,9 @@ const (
 	// From these sizes on, help pays for cross-memory attach and for a plain copy.
 	helpFrom   = 16 << 10
 	helpMapped = 128 << 10
+	// headStart is about what an owner copies while its helper hears of the job and
+	// reports back. The last chunk is shorter by that.
+	headStart = 32 << 10
 	// pollBytes bounds what a connection copies in one Poll, but for one chunk.
 	pollBytes = 1 << 20
 	// A transfer is cut into at most maxChunks. More would share the work more
@@ -146,7 +149,7 @@ func (c *conn) share(x *transfer, t *server.Transfer, slot uint64) {
 		if x.write {
 			task = helpRead
 		}
-		c.show(x, task, ((n+chunks-1)/chunks+page-1)&^(page-1), here, slot, t.Offset)
+		c.show(x, task, ((n+min(headStart, n/4)+chunks-1)/chunks+page-1)&^(page-1), here, slot, t.Offset)
 	}
 }
 

@@ -10,8 +10,9 @@ const (
 	// A run has as many reads as move runBytes, within these bounds. Its first
 	// third fills the caches.
 	runBytes, minRun, maxRun = 16 << 20, 6, 18
-	// The rest after two runs grows fourfold for as long as the choice holds.
-	minRest, maxRest = maxOpen, 4096
+	// The rest after two runs grows for as long as the choice holds, and faster
+	// after a clear lead. The first is short, since runs on a new ring mislead.
+	minRest, maxRest, clearLead = maxOpen, 4096, 1.25
 	// Relaying is chosen even if it takes this many times as long, since the
 	// programs then do not have to fetch their buffers back.
 	relayBonus, mappedRelayBonus = 1.2, 1.6
@@ -69,9 +70,13 @@ func (w *way) done(relayed bool, n int, took time.Duration) {
 	if w.kind.mapped {
 		bonus = mappedRelayBonus
 	}
-	if relay := w.relayed.time*w.direct.bytes < bonus*w.direct.time*w.relayed.bytes; relay == w.relay {
-		w.rest = min(max(4*w.rest, minRest), maxRest)
-	} else {
+	ratio := w.relayed.time * w.direct.bytes / (bonus * w.direct.time * w.relayed.bytes)
+	switch relay := ratio < 1; {
+	case relay != w.relay:
 		w.relay, w.rest = relay, minRest
+	case max(ratio, 1/ratio) > clearLead:
+		w.rest = min(max(16*w.rest, minRest), maxRest)
+	default:
+		w.rest = min(max(4*w.rest, minRest), maxRest)
 	}
 }
