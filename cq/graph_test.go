@@ -124,7 +124,7 @@ func (d *graphDevice) post(c cq.Completion) error {
 	return nil
 }
 
-func (d *graphDevice) Step(bool) await.Outcome {
+func (d *graphDevice) Step(await.Claims) await.Outcome {
 	last := len(d.posted) - 1
 	c := d.posted[last]
 	d.posted = d.posted[:last]

@@ -19,11 +19,11 @@ type idleDriver struct {
 	parked  atomic.Int32
 }
 
-func (d *idleDriver) Claim() bool        { return d.claimed.CompareAndSwap(false, true) }
-func (d *idleDriver) Step(bool) Outcome  { return Idle }
-func (d *idleDriver) Unclaim()           { d.claimed.Store(false) }
-func (d *idleDriver) Parked(delta int32) { d.parked.Add(delta) }
-func (d *idleDriver) Closed() bool       { return false }
+func (d *idleDriver) Claim() bool         { return d.claimed.CompareAndSwap(false, true) }
+func (d *idleDriver) Step(Claims) Outcome { return Idle }
+func (d *idleDriver) Unclaim()            { d.claimed.Store(false) }
+func (d *idleDriver) Parked(delta int32)  { d.parked.Add(delta) }
+func (d *idleDriver) Closed() bool        { return false }
 
 // onProcessors runs body with one processor and with several, and checks that
 // it leaves no rival counted.

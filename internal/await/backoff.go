@@ -12,6 +12,10 @@ const (
 	tightPolls = 128
 	// pollsPerYield keeps the cost of yielding below that of polling.
 	pollsPerYield = 64
+	// keepTime is how long a waiter keeps its core, unless another thread has
+	// wanted one within crowdMemory. It covers replies of a few hundred kilobytes.
+	keepTime    = 40 * time.Microsecond
+	crowdMemory = 2 * time.Millisecond
 	// spinTime is how long a device is polled in vain before its waiter sleeps.
 	spinTime = 200 * time.Microsecond
 	// markingSpinTime takes its place while the garbage collector marks. The
@@ -30,6 +34,9 @@ const (
 // crowded is positive while yields have lately let something else run. Polling
 // then only keeps the awaited rank or goroutine from its turn.
 var crowded atomic.Int32
+
+// crowdedAt is when a yield last let another thread run.
+var crowdedAt atomic.Int64
 
 // Crowded reports whether polling would only keep others from their turn.
 func Crowded() bool { return crowded.Load() >= 2 || rivals() > 0 }
@@ -76,8 +83,13 @@ func (b *Backoff) yield(share bool) bool {
 		if Turn(); b.yields%rarely != 0 {
 			return true
 		}
+	case b.keepsCore():
+		if share {
+			here().yield(goyield)
+		}
+		return true
 	case share && (crowded.Load() < 2 || b.yields%rarely == 0):
-		gosched() // it wakes an idle thread, which a crowded host can ill afford
+		here().yield(runtime.Gosched) // it wakes an idle thread, which a crowded host can ill afford
 	}
 	now := offerCore()
 	if b.since == 0 {
@@ -95,6 +107,19 @@ func (b *Backoff) yield(share bool) bool {
 	}
 }
 
+// keepsCore reports whether it is too soon to ask the kernel for other threads,
+// which makes a reply that comes meanwhile a microsecond late.
+func (b *Backoff) keepsCore() bool {
+	if crowded.Load() > 0 || b.yields >= spinTurns {
+		return false
+	}
+	now := Now()
+	if b.since == 0 {
+		b.since = now
+	}
+	return now-b.since < keepTime && now-time.Duration(crowdedAt.Load()) > crowdMemory
+}
+
 // offerCore lets another thread run, notes whether one did, and returns the time.
 func offerCore() time.Duration {
 	before := Now()
@@ -105,8 +130,9 @@ func offerCore() time.Duration {
 		if c > 0 {
 			crowded.Store(c - 1)
 		}
-	} else if c < 3 {
-		crowded.Store(c + 1)
+	} else {
+		crowded.Store(min(c+1, 3))
+		crowdedAt.Store(int64(after))
 	}
 	return after
 }

@@ -6,6 +6,8 @@ import (
 )
 
 const (
+	// glances are the steps that a lone waiter takes before it claims a device.
+	glances = 2
 	// A waiter among rivals takes briefTurns before it claims a device or parks,
 	// and more if those add up to fewer than briefSwitches, a few microseconds.
 	briefTurns    = 3
@@ -19,9 +21,8 @@ const (
 type Driver interface {
 	// Claim makes the caller the one goroutine that spins on the device.
 	Claim() bool
-	// Step makes progress once. The caller is alone if it holds this claim and
-	// no other. Only then are handlers run, since they may wait for any device.
-	Step(alone bool) Outcome
+	// Step makes progress once.
+	Step(Claims) Outcome
 	// Unclaim gives the claim up.
 	Unclaim()
 	// Parked counts goroutines that park (+1) and wake (-1). The device makes
@@ -30,6 +31,18 @@ type Driver interface {
 	// Closed reports whether the device will signal nothing more.
 	Closed() bool
 }
+
+// Claims says what the caller of [Driver.Step] holds.
+type Claims uint8
+
+// Handlers may wait for any device, so they are run with no claim held.
+const (
+	None Claims = iota
+	// Only is the claim on this device, which Step gives up for handlers.
+	Only
+	// Several is that claim and others. Step runs no handlers.
+	Several
+)
 
 // Outcome is what a [Driver.Step] came to.
 type Outcome uint8
@@ -40,7 +53,7 @@ const (
 	Worked
 	// Yield says that a goroutine which is no waiter has become runnable.
 	Yield
-	// Due says that handlers wait for a step that is taken alone.
+	// Due says that handlers wait for a step with fewer claims.
 	Due
 	// Unclaimed says that the caller has lost its claim.
 	Unclaimed
@@ -49,6 +62,14 @@ const (
 // Spin drives devices until ready reports true, they have been idle for a
 // while, or ctx ends. It returns ready's last answer.
 func Spin(ctx context.Context, drivers []Driver, ready func() bool) bool {
+	// A prompt reply is not worth a claim.
+	if len(drivers) == 1 && !Crowded() {
+		for range glances {
+			if drivers[0].Step(None); ready() {
+				return true
+			}
+		}
+	}
 	return takeTurns(drivers, ready) || drive(ctx, drivers, ready)
 }
 
@@ -60,14 +81,7 @@ func takeTurns(drivers []Driver, ready func() bool) bool {
 			return false
 		}
 		for _, d := range drivers {
-			for range stepsPerTurn {
-				o := d.Step(false)
-				if o == Idle || o == Due && !d.Claim() { // the holder will run them
-					break
-				}
-				if o == Due && d.Step(true) != Unclaimed {
-					d.Unclaim()
-				}
+			for steps := 0; steps < stepsPerTurn && d.Step(None) != Idle; steps++ {
 				if ready() {
 					return true
 				}
@@ -89,12 +103,16 @@ func drive(ctx context.Context, drivers []Driver, ready func() bool) bool {
 		outcome := Idle
 		for i, d := range drivers {
 			if claims>>i&1 != 0 {
-				o := d.Step(claims == 1<<i)
+				held := Several
+				if claims == 1<<i {
+					held = Only
+				}
+				o := d.Step(held)
 				switch o {
 				case Due:
 					unclaim(drivers, claims&^(1<<i))
 					claims = 1 << i
-					if o = d.Step(true); o == Unclaimed {
+					if o = d.Step(Only); o == Unclaimed {
 						claims = 0
 					}
 					claims |= claim(drivers)

@@ -81,11 +81,10 @@ func queueUp() {
 	goroutine.Prefetch(line.places[(ticket+behind)%size])
 }
 
-// gosched is runtime.Gosched for a waiter, which then is a rival of those who run.
-func gosched() {
-	p := here()
+// yield makes the caller a rival of those whom it lets run.
+func (p *processor) yield(how func()) {
 	p.rivals.Add(1)
-	runtime.Gosched()
+	how()
 	p.rivals.Add(-1)
 }
 

@@ -156,13 +156,13 @@ func (d *Device) awaited() bool { return d.parked.Load()|d.channelled.Load() != 
 func (d *Device) Closed() bool { return d.gone.Load() }
 
 // Step implements [await.Driver].
-func (d *Device) Step(alone bool) await.Outcome {
+func (d *Device) Step(held await.Claims) await.Outcome {
 	if !d.mu.TryLock() {
 		return await.Idle
 	}
 	outcome := await.Idle
 	// The second step to find nothing gives the servers a moment, as catch does.
-	d.events.Waiting = d.idleSteps == 1 && alone && d.parked.Load() == 0 && !await.Crowded()
+	d.events.Waiting = d.idleSteps == 1 && held != await.Several && d.parked.Load() == 0 && !await.Crowded()
 	worked := d.pollForCaller()
 	d.events.Waiting = false
 	if d.idleSteps++; worked {
@@ -174,8 +174,8 @@ func (d *Device) Step(alone bool) await.Outcome {
 		switch {
 		case d.dispatchers > 0 || d.rt.inHandler():
 			d.staff()
-		case alone:
-			return d.stepThroughHandlers()
+		case held != await.Several:
+			return d.stepThroughHandlers(held == await.Only)
 		default:
 			d.mu.Unlock()
 			return await.Due
@@ -188,13 +188,15 @@ func (d *Device) Step(alone bool) await.Outcome {
 	return outcome
 }
 
-// stepThroughHandlers gives up the claim meanwhile, since they may take long.
-func (d *Device) stepThroughHandlers() await.Outcome {
-	d.claimed.Store(false)
+// stepThroughHandlers gives up any claim meanwhile, since they may take long.
+func (d *Device) stepThroughHandlers(claimed bool) await.Outcome {
+	if claimed {
+		d.claimed.Store(false)
+	}
 	d.recall()
 	d.dispatch(dispatchBatch)
 	d.leave()
-	if !d.Claim() {
+	if claimed && !d.Claim() {
 		return await.Unclaimed
 	}
 	return await.Worked
