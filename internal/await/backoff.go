@@ -39,7 +39,7 @@ var crowded atomic.Int32
 var crowdedAt atomic.Int64
 
 // Crowded reports whether polling would only keep others from their turn.
-func Crowded() bool { return crowded.Load() >= 2 || rivals() > 0 }
+func Crowded() bool { return Packed() || rivals() > 0 }
 
 var start = time.Now()
 
@@ -88,7 +88,7 @@ func (b *Backoff) yield(share bool) bool {
 			here().yield(goyield)
 		}
 		return true
-	case share && (crowded.Load() < 2 || b.yields%rarely == 0):
+	case share && (!Packed() || b.yields%rarely == 0):
 		here().yield(runtime.Gosched) // it wakes an idle thread, which a crowded host can ill afford
 	}
 	now := offerCore()
@@ -136,6 +136,27 @@ func offerCore() time.Duration {
 	}
 	return after
 }
+
+// cedes counts the calls to Cede.
+var cedes atomic.Uint32
+
+// Cede offers the core to other threads if they have lately been taking it, and
+// no waiter needs this one. It reports whether it did.
+func Cede() bool {
+	if !Packed() || rivals() > 0 || Lockstep.Load() {
+		return false
+	}
+	// After a switch, reading the clock costs a tenth of the turn.
+	if cedes.Add(1)%rarely == 0 {
+		offerCore()
+	} else {
+		yieldThread()
+	}
+	return true
+}
+
+// Packed reports whether other threads have lately been waiting for the core.
+func Packed() bool { return crowded.Load() >= 2 }
 
 // Nudge lets other goroutines and processes run, for a caller that polls in a
 // loop of its own.

@@ -11,6 +11,10 @@ import (
 // still driving the device.
 const standbyTick = time.Millisecond
 
+// packedTick takes its place while ranks share cores. Each tick wakes threads,
+// and a program that computes holds a core for about as long.
+const packedTick = 8 * time.Millisecond
+
 // attended reports whether the background goroutine sees to the device.
 func (d *Device) attended() bool {
 	return !d.exclusive && (!d.rt.manual.Load() || d.parked.Load() > 0)
@@ -82,7 +86,11 @@ func (d *Device) background() {
 				seen = d.serve(seen)
 			}
 		}
-		tick.Reset(standbyTick)
+		if await.Packed() {
+			tick.Reset(packedTick)
+		} else {
+			tick.Reset(standbyTick)
+		}
 		select {
 		case <-d.kicks:
 		case <-tick.C:
