@@ -74,6 +74,7 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 	}
 	h := w.claim(at, end)
 	if len(body) >= streamFrom {
+		w.ownEnd(len(body))
 		c.store(w.ring[start:], body)
 		c.commit(h, head, uint16(len(body)+1), tag)
 	} else {
@@ -115,6 +116,14 @@ func (w *writer) own(n int) {
 	span := ownAhead + 3*n
 	if at := int(w.owned) & (len(w.ring) - 1); w.owned+uint64(span) <= w.limit {
 		fastmem.Own(w.ring[at:min(at+span, len(w.ring))])
+	}
+}
+
+// ownEnd asks for the lines that even a streamed record writes in the ordinary way,
+// if the next is as long as this one: its last, and that of the header after it.
+func (w *writer) ownEnd(n int) {
+	if _, end := layout(w.offset(), n); uint64(end-w.offset()) <= w.room {
+		fastmem.Own(w.ring[end-min(n%fastmem.Line, 1)*fastmem.Line : end+1])
 	}
 }
 
