@@ -60,16 +60,17 @@ func (d *Device) onSends(p *peer, frames []server.Frame) (n int) {
 		bytes += len(frames[n].Body)
 	}
 	_, space := wire.Split(head)
-	for i := d.countSends(frames[:n], space); i < n; i++ {
+	for i := d.matchExact(frames[:n], space); i < n; i++ {
 		d.onSend(p, match.Key{Tag: frames[i].Tag, Space: space, Rank: p.rank}, frames[i].Body)
 	}
 	d.arrived(p, n, bytes)
 	return n
 }
 
-// countSends takes the first of one peer's sends for as long as they fit exact
-// receives that complete through a counter, which needs no status.
-func (d *Device) countSends(frames []server.Frame, space uint32) (n int) {
+// matchExact takes the first of one peer's sends for as long as they fit exact
+// receives that are posted. A counter then needs no status, and a queue's is
+// written in place.
+func (d *Device) matchExact(frames []server.Frame, space uint32) (n int) {
 	exact := &d.receives.Exact
 	if exact.Empty() || !d.receives.NoWildcards() {
 		return 0
@@ -85,17 +86,26 @@ func (d *Device) countSends(frames []server.Frame, space uint32) (n int) {
 			break
 		}
 		r := node.Item
-		buf := r.st.Data
-		c, ok := r.comp.(*cq.Counter)
-		if !ok || len(f.Body) > len(buf) {
+		if r.comp == nil || len(f.Body) > len(r.st.Data) {
 			break
 		}
-		if c != d.counter {
-			d.signalBatch()
-			d.counter = c
-		}
-		d.count++
+		buf := r.st.Data[:len(f.Body)]
 		exact.Shift(q, node)
+		if c, ok := r.comp.(*cq.Counter); ok {
+			if c != d.counter {
+				d.signalBatch()
+				d.counter = c
+			}
+			d.count++
+		} else if queue, ok := r.comp.(*cq.Queue); ok {
+			st := d.nextStatus(queue)
+			st.Kind, st.Rank, st.Tag, st.Len, st.Data, st.Value = cq.Recv, r.st.Rank, f.Tag, len(buf), buf, r.st.Value
+		} else {
+			copy(buf, f.Body)
+			r.st.Tag, r.st.Len, r.st.Data = f.Tag, len(buf), buf
+			d.endReceive(r)
+			continue
+		}
 		d.freeReceive(r)
 		copy(buf, f.Body)
 	}
