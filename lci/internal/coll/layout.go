@@ -18,11 +18,20 @@ type line struct {
 
 // rank returns the rank at a position, which wraps around once in each direction.
 func (l *line) rank(pos int) int {
-	pos = (pos + l.n) % l.n
-	if l.order == nil {
+	if pos = wrap(pos, l.n); l.order == nil {
 		return pos
 	}
 	return int(l.order[pos])
+}
+
+// wrap returns i modulo n, for i from -n to 2n-1.
+func wrap(i, n int) int {
+	if i < 0 {
+		return i + n
+	} else if i >= n {
+		return i - n
+	}
+	return i
 }
 
 func (l *line) position(rank int) int {

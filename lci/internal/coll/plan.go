@@ -135,6 +135,9 @@ func (c *cuts) offset(i int) int {
 	if c.offsets != nil {
 		return c.offsets[i]
 	}
+	if c.units == c.n {
+		return i * c.size
+	}
 	return int(int64(i)*int64(c.units)/int64(c.n)) * c.size
 }
 

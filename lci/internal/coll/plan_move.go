@@ -50,25 +50,50 @@ func (p *plan) broadcast(l *line, buf []byte, root int) {
 	p.wait()
 }
 
-// allgather spreads each rank's block of buf to all. The order of l matters
-// only to large blocks.
-func (p *plan) allgather(l *line, buf []byte, c *cuts) {
+// allgather spreads own, which is this rank's block of buf or else apart from buf,
+// to all. It is sent from where it is, since memory that has just been written is
+// slow for another core to read. The order of l matters only to large blocks.
+func (p *plan) allgather(l *line, buf []byte, c *cuts, own []byte) {
 	n, me := l.n, l.rank(l.me)
-	if len(buf)/n >= ringBlock {
-		for i := range n - 1 {
-			p.exchange(l.rank(l.me+1), c.block(buf, l.rank(l.me-i)), l.rank(l.me-1), c.block(buf, l.rank(l.me-i-1)))
+	ring := len(buf)/n >= ringBlock
+	to, from := wrap(me-1, n), wrap(me+1, n)
+	if ring {
+		to, from = l.rank(l.me+1), l.rank(l.me-1)
+	}
+	if n == 1 {
+		p.copy(buf, own)
+		return
+	}
+	p.send(to, own)
+	p.meanwhile(c.block(buf, me), own, func() { p.recv(from, c.block(buf, from)) })
+	p.wait()
+	if ring {
+		for i := 1; i < n-1; i++ {
+			p.exchange(to, c.block(buf, l.rank(l.me-i)), from, c.block(buf, l.rank(l.me-i-1)))
 		}
 		return
 	}
 	// Each rank doubles the run of blocks that starts with its own. A run that
 	// wraps around is two messages.
-	for have := 1; have < n; have *= 2 {
-		count, to, from := min(have, n-have), (me-have+n)%n, (me+have)%n
+	for have := 2; have < n; have *= 2 {
+		count, to, from := min(have, n-have), wrap(me-have, n), wrap(me+have, n)
 		p.send(to, c.span(buf, me, min(me+count, n)))
 		p.send(to, c.span(buf, 0, max(me+count-n, 0)))
 		p.recv(from, c.span(buf, from, min(from+count, n)))
 		p.recv(from, c.span(buf, 0, max(from+count-n, 0)))
 		p.wait()
+	}
+}
+
+// meanwhile copies src to dst while the messages of receive travel. A small copy
+// goes first: it is no longer than a hop, and a receive is quickest when last.
+func (p *plan) meanwhile(dst, src []byte, receive func()) {
+	if len(src) < ringBlock {
+		p.copy(dst, src)
+		receive()
+	} else {
+		receive()
+		p.copy(dst, src)
 	}
 }
 
@@ -159,20 +184,25 @@ func (p *plan) alltoall(me int, dst []byte, dstCuts *cuts, src []byte, srcCuts *
 		p.copy(saved, src)
 		src = saved
 	}
-	n := srcCuts.n
+	n, own := srcCuts.n, srcCuts.block(src, me)
+	if n == 1 {
+		p.copy(dst, own)
+	}
 	for first := 1; first < n; first += window {
-		p.wait()
-		for i := first; i < min(first+window, n); i++ {
-			to := (me + i) % n
+		end := min(first+window, n)
+		for i := first; i < end; i++ {
+			to := wrap(me+i, n)
 			p.send(to, srcCuts.block(src, to))
 		}
-		for i := first; i < min(first+window, n); i++ {
-			from := (me - i + n) % n
-			p.recv(from, dstCuts.block(dst, from))
-		}
+		p.meanwhile(dstCuts.block(dst, me), own, func() {
+			for i := first; i < end; i++ {
+				from := wrap(me-i, n)
+				p.recv(from, dstCuts.block(dst, from))
+			}
+		})
+		own = dstCuts.block(dst, me)
+		p.wait()
 	}
-	p.copy(dstCuts.block(dst, me), srcCuts.block(src, me))
-	p.wait()
 }
 
 // alltoallRelayed is Bruck's algorithm for small, equal blocks: the block that

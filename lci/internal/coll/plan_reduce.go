@@ -33,9 +33,9 @@ func (r *reduction) current() []byte {
 }
 
 // absorb receives bytes lo to hi of peer's vector, waits, and combines them
-// with this rank's into work.
-func (p *plan) absorb(r *reduction, peer, lo, hi int, s side) {
-	mine, theirs := r.current()[lo:hi], r.work[lo:hi]
+// with this rank's.
+func (p *plan) absorb(r *reduction, peer, lo, hi int, s side, into []byte) {
+	mine, theirs := r.current()[lo:hi], into
 	if r.moved {
 		if len(r.inbox) < hi-lo {
 			r.inbox = p.scratch(hi - lo)
@@ -47,20 +47,26 @@ func (p *plan) absorb(r *reduction, peer, lo, hi int, s side) {
 	if s == earlier {
 		mine, theirs = theirs, mine
 	}
-	p.combine(r.work[lo:hi], mine, theirs)
+	p.combine(into, mine, theirs)
 }
 
 // useRing reports whether a ring beats halving, which has to send a whole
 // vector more when the team's size is not a power of two.
 func useRing(op *Op, n, size int) bool { return op.commutes && n&(n-1) != 0 && size/n >= ringBlock }
 
-// ring leaves each rank with its own block reduced.
-func (p *plan) ring(r *reduction, c *cuts) {
+// ring leaves each rank with its own block reduced in result, which is that
+// block of work or else apart from both src and work.
+func (p *plan) ring(r *reduction, c *cuts, result []byte) {
 	from := r.src
 	for i := 1; i < r.n; i++ {
 		p.send(r.rank(r.me+1), c.block(from, r.rank(r.me-i)))
 		block := r.rank(r.me - i - 1)
-		p.absorb(r, r.rank(r.me-1), c.offset(block), c.offset(block+1), earlier)
+		lo, hi := c.offset(block), c.offset(block+1)
+		into := r.work[lo:hi]
+		if i == r.n-1 {
+			into = result
+		}
+		p.absorb(r, r.rank(r.me-1), lo, hi, earlier, into)
 		from = r.work
 	}
 }
@@ -77,7 +83,7 @@ func (p *plan) halve(r *reduction, f fold, c *cuts) bool {
 		return false
 	}
 	if place < f.extra {
-		p.absorb(r, r.rank(r.me+1), 0, len(r.src), later)
+		p.absorb(r, r.rank(r.me+1), 0, len(r.src), later, r.work)
 		r.moved = true
 	}
 	for bit := 1; bit < f.places; bit *= 2 {
@@ -88,7 +94,7 @@ func (p *plan) halve(r *reduction, f fold, c *cuts) bool {
 		lo, hi := f.share(place^bit, bit)
 		p.send(peer, c.span(r.current(), lo, hi))
 		lo, hi = f.share(place, bit)
-		p.absorb(r, peer, c.offset(lo), c.offset(hi), s)
+		p.absorb(r, peer, c.offset(lo), c.offset(hi), s, c.span(r.work, lo, hi))
 		r.moved = true
 	}
 	p.copy(r.work, r.current()) // a team of one has had no round
@@ -117,11 +123,15 @@ func (p *plan) reduce(l *line, call *Call, root int) {
 		dst = call.Dst
 	}
 	r := p.reduction(l, dst, call.Src)
+	if l.n == 2 && len(r.src) <= ringBlock {
+		p.reducePair(&r, root)
+		return
+	}
 	c := cuts{n: l.n, units: len(r.src) / call.Elem, size: call.Elem}
 	if useRing(call.Op, l.n, len(r.src)) {
-		p.ring(&r, &c)
+		p.ring(&r, &c, c.block(r.work, me))
 		if root == everyone {
-			p.allgather(l, r.work, &c)
+			p.allgather(l, r.work, &c, c.block(r.work, me))
 		} else {
 			p.star(doRecv, me, root, r.work, &c, c.block(r.work, me))
 		}
@@ -160,13 +170,35 @@ func (p *plan) reduce(l *line, call *Call, root int) {
 	}
 }
 
+// reducePair reduces whole vectors between two ranks, which takes a hop less
+// than halving and moves no more.
+func (p *plan) reducePair(r *reduction, root int) {
+	me, peer, s := r.rank(r.me), r.rank(1-r.me), later
+	if r.me == 1 {
+		s = earlier
+	}
+	if root != me {
+		p.send(peer, r.src)
+	}
+	if root == peer {
+		p.wait()
+	} else {
+		p.absorb(r, peer, 0, len(r.src), s, r.work)
+	}
+}
+
 // reduceScatter reduces src, and leaves this rank's block of it in dst.
 func (p *plan) reduceScatter(l *line, call *Call, blocks *cuts) {
 	me := l.rank(l.me)
 	r := p.reduction(l, nil, call.Src)
-	if useRing(call.Op, l.n, len(r.src)) {
-		p.ring(&r, blocks)
-		p.copy(call.Dst, blocks.block(r.work, me))
+	// Halving leaves most blocks a hop away from their ranks.
+	if call.Op.commutes && (l.n == 2 || l.n > 2 && len(r.src)/l.n >= ringBlock) {
+		result := call.Dst
+		if overlap(result, call.Src) {
+			result = blocks.block(r.work, me)
+		}
+		p.ring(&r, blocks, result)
+		p.copy(call.Dst, result)
 		return
 	}
 	// Piece i of the halving is the blocks of the ranks that fold onto place i.

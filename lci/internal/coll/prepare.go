@@ -70,9 +70,9 @@ func (r *run) carry(h header, size int) {
 	r.start, r.size, r.outbox = h, size, r.scratch(lead + headerSize + size)[lead:]
 }
 
-// carryFrom is carry for a payload that is root's source.
-func (r *run) carryFrom(h header, size int, isRoot bool) {
-	if r.carry(h, size); isRoot {
+// carryFrom is carry for a payload that one rank gives, from its source.
+func (r *run) carryFrom(h header, size int, gives bool) {
+	if r.carry(h, size); gives {
 		r.on.n = size
 	} else {
 		r.start.shape |= flagEmpty
@@ -83,6 +83,13 @@ func (r *run) carryFrom(h header, size int, isRoot bool) {
 func (r *run) carryParts(h header, size int, src []byte, at int) {
 	r.carry(h, size)
 	r.sparse, r.on, r.kernel = true, move{to: at, n: len(src)}, Builtin[byte](Or).kernel
+}
+
+// carrySwap is carry for two ranks, which with no kernel swap payloads. Each gives
+// the block of b bytes at one offset of its source, and keeps that at another.
+func (r *run) carrySwap(h header, b, me, give, keep int) {
+	r.carry(h, b)
+	r.on, r.stay, r.off = move{0, give, b}, move{me * b, keep, b}, move{(1 - me) * b, 0, b}
 }
 
 func (r *run) prepareBroadcast(c *Call, l *layout, limit int) {
@@ -134,20 +141,32 @@ func (r *run) prepareAllgather(c *Call, l *layout, limit int) {
 	me := l.inOrder.me
 	blocks := r.cut(c.Dst, c.DstCounts, c.Elem, l.inOrder.n)
 	h := signature(c.Kind, len(c.Dst), 0, digest(c.DstCounts, c.Elem))
+	if b := len(c.Src); l.inOrder.n == 2 && c.DstCounts == nil && b <= limit {
+		r.carrySwap(h, b, me, 0, 0)
+		return
+	}
 	if len(c.Dst) <= limit {
 		r.carryParts(h, len(c.Dst), c.Src, blocks.offset(me))
 		r.off.n = len(c.Dst)
 		return
 	}
 	r.carry(h, 0)
-	r.copy(blocks.block(c.Dst, me), c.Src)
-	r.allgather(&l.byHost, c.Dst, &blocks)
+	own := c.Src
+	if overlap(own, c.Dst) {
+		own = blocks.block(c.Dst, me)
+		r.copy(own, c.Src)
+	}
+	r.allgather(&l.byHost, c.Dst, &blocks, own)
 }
 
 func (r *run) prepareGather(c *Call, me, n, limit int) {
 	b := len(c.Src)
 	h := signature(c.Kind, b, c.Root, 0)
-	if n*b <= limit {
+	if n == 2 && b <= limit {
+		if r.carryFrom(h, b, me != c.Root); me == c.Root {
+			r.stay, r.off = move{to: me * b, n: b}, move{to: (1 - me) * b, n: b}
+		}
+	} else if n*b <= limit {
 		if r.carryParts(h, n*b, c.Src, me*b); me == c.Root {
 			r.off.n = n * b
 		}
@@ -161,7 +180,13 @@ func (r *run) prepareGather(c *Call, me, n, limit int) {
 func (r *run) prepareScatter(c *Call, me, n, limit int) {
 	b := len(c.Dst)
 	h := signature(c.Kind, b, c.Root, 0)
-	if n*b <= limit {
+	if n == 2 && b <= limit {
+		if r.carryFrom(h, b, me == c.Root); me == c.Root {
+			r.on.from, r.stay = (1-me)*b, move{from: me * b, n: b}
+		} else {
+			r.off.n = b
+		}
+	} else if n*b <= limit {
 		r.carryFrom(h, n*b, me == c.Root)
 		r.off = move{from: me * b, n: b}
 	} else if r.carry(h, 0); relayed(n, b) {
@@ -197,10 +222,8 @@ func (r *run) prepareAlltoall(c *Call, me, n, limit int) {
 	b := len(c.Src) / n
 	h := signature(c.Kind, b, 0, 0)
 	switch {
-	case n == 2 && b <= limit: // with no kernel, the two swap payloads
-		mine, other := me*b, (1-me)*b
-		r.carry(h, b)
-		r.on, r.stay, r.off = move{0, other, b}, move{mine, mine, b}, move{other, 0, b}
+	case n == 2 && b <= limit:
+		r.carrySwap(h, b, me, (1-me)*b, me*b)
 	case n*b <= limit/n:
 		r.carryParts(h, n*n*b, c.Src, me*n*b)
 		r.off, r.stride = move{from: me * b, n: b}, n*b
