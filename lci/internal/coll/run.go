@@ -116,7 +116,7 @@ func (r *run) exchange(round *round) (settled bool) {
 		r.inbox = make([]byte, need)
 	}
 	if r.ctx != nil && len(round.to) == 1 && len(round.from) == 1 {
-		if sent, err := r.team.ch.Swap(r.ctx, round.to[0], r.seq, out, r.slot(0)); sent {
+		if sent, err := r.team.ch.Swap(r.ctx, round.to[0], r.seq, out, r.slot(0), round.side == whole); sent {
 			if err != nil {
 				r.team.lose(r.seq, round.to[0], err)
 			}
@@ -128,6 +128,9 @@ func (r *run) exchange(round *round) (settled bool) {
 	}
 	for i, peer := range round.from {
 		r.recv(peer, r.slot(i), i == len(round.from)-1)
+	}
+	if r.open > 1 {
+		r.team.ch.Muster(r.missing)
 	}
 	return r.settle()
 }
@@ -227,19 +230,22 @@ func (r *run) settle() bool {
 	return true
 }
 
-func (r *run) await() {
-	ready := func() bool {
-		for r.open > 0 {
-			s, ok := r.ended.Pop()
-			if !ok {
-				return false
-			}
-			if r.open--; s.Err != nil {
-				r.team.lose(r.seq, s.Rank, s.Err)
-			}
+// missing takes the messages of a blocking run that have ended, and counts the rest.
+func (r *run) missing() int {
+	for r.open > 0 {
+		s, ok := r.ended.Pop()
+		if !ok {
+			break
 		}
-		return true
+		if r.open--; s.Err != nil {
+			r.team.lose(r.seq, s.Rank, s.Err)
+		}
 	}
+	return r.open
+}
+
+func (r *run) await() {
+	ready := func() bool { return r.missing() == 0 }
 	device, gate := r.team.ch.Device, await.Of(&r.ended)
 	if err := device.Wait(r.ctx, gate, ready); err != nil {
 		r.team.fail(r.seq, err)

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/await"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
 )
@@ -98,16 +99,14 @@ func (c *Channel) Tell(kind cq.Kind, dst int, tag uint64, data []byte) {
 // Recv receives into buf. Unless the message is at hand, it posts the receive
 // with comp and says so, or else, if that is nil, waits until ctx ends.
 func (c *Channel) Recv(ctx context.Context, src int, tag uint64, buf []byte, comp cq.Completion) (posted bool, err error) {
-	d := c.Device
-	if d.lock(); tag >= c.revoked {
-		return false, d.refuse(0, c.err)
-	}
+	c.Device.lock()
 	return c.receive(ctx, src, tag, buf, comp)
 }
 
-// Swap sends out to peer and waits for its message, until ctx ends. It reports
-// false, having done nothing, unless out can leave at once.
-func (c *Channel) Swap(ctx context.Context, peer int, tag uint64, out, in []byte) (sent bool, err error) {
+// Swap sends out to peer and waits for its message, until ctx ends. With reply,
+// peer sends that only when it has out. Swap reports false, having done nothing,
+// unless out can leave at once.
+func (c *Channel) Swap(ctx context.Context, peer int, tag uint64, out, in []byte, reply bool) (sent bool, err error) {
 	rank, space := c.target(peer)
 	if rank < 0 {
 		return false, nil
@@ -118,7 +117,9 @@ func (c *Channel) Swap(ctx context.Context, peer int, tag uint64, out, in []byte
 		d.unlock()
 		return false, nil
 	}
-	d.dirty = true
+	if d.dirty = true; await.Crowded() && c.byTurns(peer, tag, in, reply) {
+		return true, nil
+	}
 	_, err = c.receive(ctx, peer, tag, in, nil)
 	return true, err
 }
@@ -126,6 +127,11 @@ func (c *Channel) Swap(ctx context.Context, peer int, tag uint64, out, in []byte
 // receive is Recv under the lock, which it releases.
 func (c *Channel) receive(ctx context.Context, src int, tag uint64, buf []byte, comp cq.Completion) (posted bool, err error) {
 	d := c.Device
+	if tag >= c.revoked {
+		err = c.err
+		d.leave()
+		return false, err
+	}
 	if comp == nil && c.catch(src, tag, buf, &d.caught) {
 		return false, nil
 	}
