@@ -98,8 +98,11 @@ func (s *sample) parse(line string) (server string, ok bool) {
 
 func (t *tools) lcibenchCommand(c contender, j job, sizes []int) (env, argv []string) {
 	argv = []string{filepath.Join(binDir, c.program), j.Workload}
-	if j.Workload == "put" || j.Workload == "get" {
+	switch j.Workload {
+	case "put", "get":
 		argv = append(argv[:1], "stream", "-op="+j.Workload)
+	case "both":
+		argv = append(argv[:1], "stream", "-both")
 	}
 	argv = append(argv, strings.Fields("-json "+c.args+" "+j.Flags)...)
 	if j.Ranks != 2 || j.Workload == "incast" {

@@ -28,7 +28,7 @@ type options struct {
 	rows                            string
 	wide, list, report, reuse       bool
 	build, isolate                  bool
-	passes                          int
+	passes, enough                  int
 	near                            float64
 	timeout                         time.Duration
 	results, markdown, plots, image string
@@ -42,6 +42,7 @@ func main() {
 	flag.BoolVar(&o.wide, "wide", false, "add odd sizes, -touch and the other interfaces")
 	flag.BoolVar(&o.list, "list", false, "print the names of the rows, and run nothing")
 	flag.IntVar(&o.passes, "passes", 3, "run each contender `N` times; 0 only builds")
+	flag.IntVar(&o.enough, "enough", 0, "skip a contender that has `N` samples at the present distance")
 	flag.BoolVar(&o.reuse, "reuse", false, "skip a peer that the results file has at the present distance")
 	flag.BoolVar(&o.report, "report", false, "report from the whole results file, and run nothing")
 	flag.StringVar(&o.results, "results", "bin/compare/results.jsonl", "append the samples to this `file`")
@@ -69,8 +70,8 @@ func run(ctx context.Context, o options) error {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q: choose rows with -rows", flag.Arg(0))
-	case o.passes < 0 || o.timeout <= 0:
-		return errors.New("-passes and -timeout must be positive")
+	case o.passes < 0 || o.enough < 0 || o.timeout <= 0:
+		return errors.New("-passes, -enough and -timeout must be positive")
 	case o.image != "svg" && o.image != "png":
 		return fmt.Errorf("-image must be svg or png, not %q", o.image)
 	}
@@ -117,7 +118,7 @@ func compare(ctx context.Context, o options, tools *tools, rows []row, earlier [
 	if err != nil {
 		return err
 	}
-	s := &session{runner: tools.runner(o.timeout), near: o.near, results: file}
+	s := &session{runner: tools.runner(o.timeout), near: o.near, results: file, enough: o.enough}
 	if o.reuse {
 		s.reuse(earlier)
 	}

@@ -186,6 +186,11 @@ func (t *table) addWide() {
 		t.add(shm, pairOf(access), "-mem=shared", atLeast(1, 4*kib, 256*kib))
 		t.add(shm, pairOf(access).touched(), "-mem=shared", atLeast(1, 4*kib, 256*kib))
 	}
+	t.add(shm, pairOf("both"), "", atLeast(1, 8, 4*kib, 256*kib))
+	t.add(shm, pairOf("both").touched(), "", atLeast(1, 256*kib))
+	for _, name := range []string{"reduce", "reducescatter", "allgather", "gather", "scatter", "broadcast"} {
+		t.add(shm, pairOf(name), "", atLeast(1, 8, 4*kib, mib))
+	}
 	for _, k := range []task{pairOf("allreduce"), pairOf("alltoall")} {
 		t.add(shm, k, "", atLeast(1, 104, 1000, 10000, 64*kib, 150000))
 		t.add(shm, k.touched(), "", atLeast(1, 4*kib, mib))

@@ -61,6 +61,8 @@ type session struct {
 	runner  runner
 	near    float64
 	results io.Writer
+	// enough, unless it is 0, is the most samples of a point at one distance.
+	enough int
 
 	samples []sample
 	// reused is the peers' samples from earlier runs.
@@ -75,12 +77,12 @@ func (s *session) reuse(earlier []sample) {
 }
 
 func (s *session) run(ctx context.Context, heats []*heat, passes int) (err error) {
-	if s.floor, err = s.runner.floor(ctx); err != nil {
-		return err
-	}
 	start := time.Now()
 	for pass := range passes {
 		for i, h := range heats {
+			if s.floor, err = s.runner.floor(ctx); err != nil {
+				return err
+			}
 			log.Printf("pass %d of %d, task %d of %d (%s), floor %.0f ns, %v so far",
 				pass+1, passes, i+1, len(heats), h.rows[0].Workload, s.floor, time.Since(start).Round(time.Second))
 			if err := s.runHeat(ctx, h, pass); err != nil {
@@ -112,6 +114,8 @@ func (s *session) needs(r row, j job) bool {
 	switch {
 	case slices.ContainsFunc(s.samples, func(e sample) bool { return e.point() == p && e.Failure != "" }):
 		return false
+	case s.enough > 0 && len(s.here(s.samples, p)) >= s.enough:
+		return false
 	case j == r.ours():
 		return true
 	case !slices.Contains(r.peers(), j) || s.ns(s.reused, p) > 0:
@@ -124,16 +128,20 @@ func (s *session) needs(r row, j job) bool {
 	})
 }
 
-// ns returns the median of p's samples at the present distance, or 0.
-func (s *session) ns(samples []sample, p point) float64 {
+// here returns p's samples at the present distance.
+func (s *session) here(samples []sample, p point) (found []sample) {
 	now := between(s.floor, s.floor, s.near)
-	var found []sample
 	for _, e := range samples {
 		if e.point() == p && e.Failure == "" && e.distance(s.near) == now {
 			found = append(found, e)
 		}
 	}
-	return median(found, func(e sample) float64 { return e.Ns })
+	return found
+}
+
+// ns returns their median, or 0.
+func (s *session) ns(samples []sample, p point) float64 {
+	return median(s.here(samples, p), func(e sample) float64 { return e.Ns })
 }
 
 // sample launches j between two floors. If they disagree, it tries again in

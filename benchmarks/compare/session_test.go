@@ -10,6 +10,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -98,6 +99,14 @@ func TestChangeOfDistanceDropsAndRepeats(t *testing.T) {
 	assert.Contains(t, out, "| `shm/pingpong/8` | 250 | ucx-shm | 300 | 1.20 | 1.1 | met |")
 	assert.Contains(t, out, "distance changed: 2.")
 	assert.NotContains(t, out, "CPUs near")
+}
+
+func TestEnoughIsByDistance(t *testing.T) {
+	floors := append(slices.Repeat([]float64{250}, 30), 50)
+	m := newMachine(floors...)
+	s := &session{runner: m, near: 120, results: io.Discard, enough: 2}
+	require.NoError(t, s.run(t.Context(), plan(mustSelect(t, `^shm/pingpong/8$`), func(string) bool { return true }), 40))
+	assert.Len(t, m.launches["lci-shm"], 2*2)
 }
 
 func TestReuseIsByDistance(t *testing.T) {

@@ -25,8 +25,8 @@ type peer struct {
 	caps             server.Caps
 	Counters
 
-	// burst counts the flushes for this peer within poll number burstPoll.
-	burst     int
+	// burstPoll is the poll that the last post followed. burstAt is the time of
+	// the last that was not the first after a poll.
 	burstPoll uint64
 	burstAt   time.Duration
 

@@ -16,10 +16,8 @@ const (
 	// earlyPosts is how many posts to a peer are accepted while it connects.
 	earlyPosts = 64
 	// A burst is a run of posts to one peer with no poll and no pause of
-	// burstGap between them. Where a flush is costly, only its first burstLead
-	// go out at once.
-	burstLead = 1
-	burstGap  = 20 * time.Microsecond
+	// burstGap between them. Where a flush is costly, only its first goes out at once.
+	burstGap = 20 * time.Microsecond
 )
 
 const postOptions = queued | blocking | alwaysSignal | withValue
@@ -84,15 +82,12 @@ func (d *Device) dispatchTo(p *peer, now bool) {
 
 func (d *Device) gathering(p *peer) bool {
 	if p.burstPoll != d.polls {
-		p.burstPoll, p.burst = d.polls, 1
+		p.burstPoll = d.polls
 		return false
 	}
-	now := await.Now()
-	if p.burst++; p.burst > burstLead && now-p.burstAt > burstGap {
-		p.burst = 1
-	}
-	p.burstAt = now
-	return p.burst > burstLead
+	last := p.burstAt
+	p.burstAt = await.Now()
+	return p.burstAt-last <= burstGap
 }
 
 // Send is the blocking send.

@@ -28,10 +28,7 @@ type Request struct {
 }
 
 // Cancel withdraws the receive if it has not been matched.
-func (q Request) Cancel() bool { return q.Fail(context.Canceled) }
-
-// Fail ends the receive with err if it has not been matched.
-func (q Request) Fail(err error) bool {
+func (q Request) Cancel() bool {
 	if q.r == nil {
 		return false
 	}
@@ -39,7 +36,7 @@ func (q Request) Fail(err error) bool {
 	d.lock()
 	ok := q.r.generation == q.generation && q.r.node.Linked()
 	if ok {
-		d.withdraw(q.r, err)
+		d.withdraw(q.r, context.Canceled)
 	}
 	d.release()
 	return ok
