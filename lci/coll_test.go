@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
@@ -290,4 +292,44 @@ func TestFloatingPointIsReproducible(t *testing.T) {
 			require.Equal(t, lci.Bytes(results[0]), lci.Bytes(v))
 		}
 	}
+}
+
+// A call of the same form as the one before it reuses that one's preparation,
+// with other buffers and other data.
+func TestRepeatedCollectives(t *testing.T) {
+	for n := 1; n <= 4; n++ {
+		rng := rand.New(rand.NewPCG(uint64(n), 12))
+		var trials []collTrial
+		for _, kind := range collKinds {
+			for _, count := range []int{0, 1, 1, 2, 700, 1500} {
+				for range 4 {
+					trials = append(trials, collSums.trial(rng, kind, n, count))
+				}
+				trials = append(trials, collAffine.trial(rng, kind, n, count), collAffine.trial(rng, kind, n, count))
+			}
+		}
+		lcitest.Run(t, n, func(t testing.TB, rt *lci.Runtime) {
+			for _, trial := range trials {
+				op, check := trial(rt.Rank())
+				require.NoError(t, rt.Do(t.Context(), op))
+				require.NoError(t, check())
+			}
+		})
+	}
+}
+
+// The preparation that is kept for the next call holds none of the buffers.
+func TestCollectiveLetsGoOfItsBuffers(t *testing.T) {
+	lcitest.Run(t, 2, func(t testing.TB, rt *lci.Runtime) {
+		dst, src := new([64]int64), new([64]int64)
+		weakDst, weakSrc := weak.Make(dst), weak.Make(src)
+		require.NoError(t, rt.Do(t.Context(), lci.Alltoall(dst[:], src[:])))
+		runtime.GC()
+		require.Nil(t, weakDst.Value())
+		require.Nil(t, weakSrc.Value())
+	})
+}
+
+func TestOpOnPointersPanics(t *testing.T) {
+	require.Panics(t, func() { lci.NewOp("first", func(a, _ *int) *int { return a }) })
 }
