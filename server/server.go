@@ -51,6 +51,9 @@ type Options struct {
 	VNI int
 	// Logger is never nil.
 	Logger *slog.Logger
+	// Shortage, if not nil, tells the user of a lack of descriptors. A server
+	// calls it before it shuts a Conn for that reason, which the peer cannot learn.
+	Shortage func(error)
 }
 
 // A Server moves the bytes of one device.

@@ -170,7 +170,8 @@ func TestNoDescriptorToAcceptWith(t *testing.T) {
 		fabrictest.Child(t).Must()
 		return
 	}
-	used, unused := newPair(t, nil), newPair(t, func(o *server.Options) { o.Device = 1 })
+	var told error
+	used, unused := newPair(t, nil), newPair(t, func(o *server.Options) { o.Device, o.Shortage = 1, func(err error) { told = err } })
 	require.True(t, used.conns[0].Send(0, 0, nil))
 	used.until(func() bool { return len(used.events[1].Frames) > 0 })
 
@@ -188,6 +189,7 @@ func TestNoDescriptorToAcceptWith(t *testing.T) {
 		return len(unused.events[1].Down) > 0
 	})
 	require.ErrorContains(t, unused.events[1].Down[0].Err, "ulimit -n")
+	require.ErrorIs(t, told, unix.EMFILE)
 
 	require.True(t, used.conns[1].Send(0, 0, nil))
 	used.until(func() bool { return len(used.events[0].Frames) > 0 })

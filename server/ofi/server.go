@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"syscall"
 
 	"github.com/golci/golci/internal/dl"
 	"github.com/golci/golci/server"
@@ -101,8 +102,12 @@ func (s *ofiServer) open(opts server.Options) error {
 		Expose:     s.expose,
 		Register:   s.registerRegion,
 		Deregister: func(r *fabric.Region) { s.warn(s.deregisterRegion(r)) },
-		Shut:       func(*fabric.Peer) { s.purge = true },
-		Abort:      func(p *fabric.Peer) bool { return s.conns[p.Rank()].settled() },
+		Shut: func(p *fabric.Peer) {
+			if s.purge = true; opts.Shortage != nil && errors.Is(p.Err(), errno(C.FI_EMFILE)) {
+				opts.Shortage(syscall.EMFILE)
+			}
+		},
+		Abort: func(p *fabric.Peer) bool { return s.conns[p.Rank()].settled() },
 	})
 	if err != nil {
 		return err

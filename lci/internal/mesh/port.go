@@ -58,6 +58,7 @@ func (n *Network) newPort(index int, owner server.Owner) (*port, error) {
 			OneHost:  n.plan.Remote == "",
 			NoRMA:    n.opts.NoRMA,
 			VNI:      n.opts.VNI,
+			Shortage: n.reportShortage,
 			Logger:   n.opts.Logger,
 		}
 		if i == len(p.names)-1 {
