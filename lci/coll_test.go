@@ -333,3 +333,22 @@ func TestCollectiveLetsGoOfItsBuffers(t *testing.T) {
 func TestOpOnPointersPanics(t *testing.T) {
 	require.Panics(t, func() { lci.NewOp("first", func(a, _ *int) *int { return a }) })
 }
+
+// A lone rank has nothing to do for a call in place, unlike for the next one.
+func TestLoneRankRepeatsOutOfPlace(t *testing.T) {
+	lcitest.Run(t, 1, func(t testing.TB, rt *lci.Runtime) {
+		or := lci.Or[byte]()
+		for name, op := range map[string]func(dst, src []byte) lci.Collective{
+			"reduce":    func(dst, src []byte) lci.Collective { return lci.Reduce(dst, src, or, 0) },
+			"allreduce": func(dst, src []byte) lci.Collective { return lci.Allreduce(dst, src, or) },
+			"allgather": lci.Allgather[byte],
+		} {
+			for _, n := range thresholdSizes() {
+				dst, src := make([]byte, n), pattern(n, n)
+				require.NoError(t, rt.Do(t.Context(), op(src, src)))
+				require.NoError(t, rt.Do(t.Context(), op(dst, src)))
+				require.True(t, slices.Equal(src, dst), "%s of %d bytes", name, n)
+			}
+		}
+	})
+}

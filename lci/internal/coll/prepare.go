@@ -60,7 +60,9 @@ func (r *run) choose(c *Call, l *layout) {
 	if r.kernel != nil && r.off.n == r.size && r.stride == 0 && l.endsInMerge() {
 		r.direct, r.off.n = true, 0
 	}
-	if len(r.steps) == 0 && c.DstCounts == nil && c.SrcCounts == nil {
+	// A plan depends on where the buffers lie, even one that has no steps.
+	rides := r.size > 0 || len(c.Dst)+len(c.Src) == 0
+	if rides && len(r.steps) == 0 && c.DstCounts == nil && c.SrcCounts == nil {
 		r.layout = l
 	}
 }
