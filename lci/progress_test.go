@@ -157,3 +157,26 @@ func TestWaitingHandlerRunsNoHandlerOfAnotherDevice(t *testing.T) {
 		require.NoError(t, ended.Err())
 	})
 }
+
+// The device has gone to sleep by the time of the post, and nothing else wakes it.
+func TestEagerPostSignalsBesideAStuckHandler(t *testing.T) {
+	onEachNetwork(t, 2, lci.Config{}, func(t testing.TB, rt *lci.Runtime) {
+		finished := make(chan struct{})
+		if rt.Rank() == 1 {
+			must(t)(rt.PutCopy(0, 1, nil, lci.Blocking(t.Context())))
+			_, err := rt.Recv(t.Context(), 0, 3, nil)
+			require.NoError(t, err)
+			return
+		}
+		rt.HandleFunc(1, func(lci.Message) {
+			defer close(finished)
+			time.Sleep(50 * time.Millisecond)
+			signalled := make(chan struct{})
+			_, err := rt.PostSend(1, 2, nil, cq.Func(func(cq.Status) { close(signalled) }), lci.AlwaysSignal())
+			assert.NoError(t, err)
+			arrives(soon(t), t, signalled)
+		})
+		<-finished
+		require.NoError(t, rt.Send(t.Context(), 1, 3, nil))
+	})
+}

@@ -146,6 +146,7 @@ func (e *Endpoint) Post(kind cq.Kind, dst int, tag uint64, data []byte, comp cq.
 // signalSent ends the post of an eager message with a signal, and unlocks.
 func (d *Device) signalSent(p *peer, comp cq.Completion, st *cq.Status) (Result, error) {
 	if d.signal(comp, st); d.due() && d.attended() {
+		d.rouse() // the signal may be behind a function that does not return
 		d.staff()
 	}
 	if d.canWait(p) {
