@@ -9,6 +9,7 @@ import (
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci"
+	"github.com/golci/golci/lci/lcitest"
 )
 
 // swapHandles returns the other rank's handle in a job of two.
@@ -159,6 +160,22 @@ func TestSendsFromLibraryMemory(t *testing.T) {
 			var gone cq.Counter
 			require.NoError(t, r.PostDeregister(&gone))
 			require.NoError(t, gone.Wait(t.Context(), 1))
+		}
+	})
+}
+
+// Puts are repeated, since only some of them are tried with streaming stores.
+func TestPutWithinOwnRegion(t *testing.T) {
+	lcitest.Run(t, 1, func(t testing.TB, rt *lci.Runtime) {
+		const n, shift = 64 << 10, 100
+		r, err := rt.Alloc(n + shift)
+		require.NoError(t, err)
+		for i := range 40 {
+			from, to := i/20*shift, (1-i/20)*shift
+			want := pattern(i, n)
+			copy(r.Bytes()[from:], want)
+			must(t)(rt.Put(r.Handle(), to, r.Bytes()[from:][:n], nil, lci.Blocking(t.Context())))
+			require.True(t, bytes.Equal(want, r.Bytes()[to:][:n]), "put %d", i)
 		}
 	})
 }

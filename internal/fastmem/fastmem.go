@@ -25,3 +25,9 @@ func Copy(dst, src []byte) {
 	}
 	copy(dst, src)
 }
+
+// Overlap reports whether a and b, which are as long as each other, share a byte.
+func Overlap(a, b []byte) bool {
+	ahead := uintptr(unsafe.Pointer(unsafe.SliceData(a))) - uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return min(ahead, -ahead) < uintptr(len(a))
+}

@@ -66,12 +66,13 @@ func (l *lease) allows(kind cq.Kind, offset, n int) bool {
 	return uint(offset) <= uint(len(l.mapped)) && n <= len(l.mapped)-offset && (kind == cq.Get || l.handle.Is(wire.Writable))
 }
 
-// move does a put or get on mapped memory. The caller is a user of l.
+// move does a put or get on mapped memory, where buf may lie if the region is
+// this rank's own. The caller is a user of l.
 func (l *lease) move(kind cq.Kind, offset int, buf []byte) {
 	switch mem := l.mapped[offset:]; {
 	case kind == cq.Get:
 		fastmem.Copy(buf, mem)
-	case len(buf) > shortCopy && l.copying.TryLock():
+	case len(buf) > shortCopy && !fastmem.Overlap(mem[:len(buf)], buf) && l.copying.TryLock():
 		l.copier.Copy(mem, buf, streamHandicap)
 		l.copying.Unlock()
 	default:
