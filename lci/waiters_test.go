@@ -106,3 +106,22 @@ func TestStuckHandlersOfWaitersStopNoProgress(t *testing.T) {
 		})
 	})
 }
+
+// A handler may end the goroutine of a blocking call, which then never returns.
+func TestBackgroundTakesOverFromEndedWaiters(t *testing.T) {
+	underManualProgress(t, func(t testing.TB, rt *lci.Runtime) {
+		rt.HandleFunc(1, func(lci.Message) { runtime.Goexit() })
+		for range 2 {
+			var waiter sync.WaitGroup
+			accepted(t)(rt.PutCopy(0, 1, nil))
+			waiter.Go(func() { _, _ = rt.Recv(soon(t), 0, 1, nil) })
+			waiter.Wait()
+		}
+		handled := make(chan struct{})
+		rt.HandleFunc(2, func(lci.Message) { close(handled) })
+		rt.SetManualProgress(false)
+		time.Sleep(20 * time.Millisecond)
+		accepted(t)(rt.PutCopy(0, 2, nil))
+		arrives(soon(t), t, handled)
+	})
+}

@@ -44,7 +44,9 @@ func (d *Device) rouse() {
 
 // manned reports whether several blocking calls take turns at the device, and
 // none of them is held up in a handler.
-func (d *Device) manned() bool { return d.blocked-d.parked.Load() > 1 && d.dispatchers == 0 }
+func (d *Device) manned() bool {
+	return d.blocked-d.parked.Load() > 1 && d.dispatchers == 0 && !d.deserted
+}
 
 // recall ends the relief of the background goroutine.
 func (d *Device) recall() {

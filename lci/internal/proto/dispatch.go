@@ -94,6 +94,7 @@ func (d *Device) dispatch(limit int) {
 		}
 		crash(recover(), "a handler")
 		d.lock() // after runtime.Goexit, as in a test's Fatal
+		d.deserted = true
 		d.retire(self)
 		d.release()
 	}()

@@ -34,6 +34,9 @@ type progress struct {
 	// background goroutine leaves the device to them until it is kicked.
 	blocked  int32
 	relieved bool
+	// deserted says that a handler has ended its goroutine, which blocked may
+	// count for good.
+	deserted bool
 
 	// These need no lock.
 	claimed atomic.Bool
