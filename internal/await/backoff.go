@@ -137,24 +137,6 @@ func offerCore() time.Duration {
 	return after
 }
 
-// cedes counts the calls to Cede.
-var cedes atomic.Uint32
-
-// Cede offers the core to other threads if they have lately been taking it, and
-// no waiter needs this one. It reports whether it did.
-func Cede() bool {
-	if !Packed() || rivals() > 0 || Lockstep.Load() {
-		return false
-	}
-	// After a switch, reading the clock costs a tenth of the turn.
-	if cedes.Add(1)%rarely == 0 {
-		offerCore()
-	} else {
-		yieldThread()
-	}
-	return true
-}
-
 // Packed reports whether other threads have lately been waiting for the core.
 func Packed() bool { return crowded.Load() >= 2 }
 

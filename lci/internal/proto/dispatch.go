@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// dispatchBatch bounds the handlers that a goroutine runs before it looks
-	// to its own business again.
+	// dispatchBatch bounds the messages of a parcel, and the parcels that a
+	// goroutine takes before it looks to its own business again.
 	dispatchBatch = 256
 	unlimited     = math.MaxInt
 	// stuckAfter is how long a handler may run before others are started
@@ -45,7 +45,7 @@ type dispatcher struct {
 
 	worker   func()
 	starting bool // a worker has been started, and has not run yet
-	// dispatched counts calls. It was seen at the time seenAt.
+	// dispatched counts the rounds of dispatch. It was seen at the time seenAt.
 	dispatched, seen uint64
 	seenAt           time.Duration
 }
@@ -78,7 +78,7 @@ func (d *Device) runner(key match.Key) *runner {
 	return nil
 }
 
-// dispatch runs up to limit functions, and those that queue behind them.
+// dispatch runs up to limit signals and parcels, and those that queue behind them.
 func (d *Device) dispatch(limit int) {
 	if len(d.idleRunners) == 0 {
 		d.idleRunners = append(d.idleRunners, d.rt.newRunner())
