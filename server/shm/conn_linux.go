@@ -45,6 +45,8 @@ type conn struct {
 	ways       []*way
 	// relayedAt is when the last piece came, and endedAt when the last read ended.
 	relayedAt, endedAt time.Duration
+	// relayedPos is where that piece ended in the ring.
+	relayedPos uint64
 	// pid is the peer's process where cross-memory attach reaches it, and else
 	// zero. It was last known to be alive at aliveAt.
 	pid     int

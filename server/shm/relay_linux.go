@@ -54,9 +54,11 @@ func pieceTag(state uint64, slot, chunk int) uint64 {
 	return state>>32<<32 | uint64(slot)<<16 | uint64(chunk)
 }
 
-// impatient reports whether the peer seems not to be relaying x.
+// impatient reports whether the peer seems not to be relaying x. What is unread
+// may hold a piece, unless a whole ring has had none: frames can keep it too full.
 func (c *conn) impatient(x *transfer) bool {
-	return x.taken+x.pieces < x.chunks && await.Now()-max(x.begunAt, c.relayedAt) > patience && !c.readable()
+	return x.taken+x.pieces < x.chunks && await.Now()-max(x.begunAt, c.relayedAt) > patience &&
+		(!c.readable() || c.in.pos-max(x.begunPos, c.relayedPos) > uint64(len(c.in.ring)))
 }
 
 // onPiece takes a piece, unless its transfer has failed.
@@ -70,7 +72,7 @@ func (c *conn) onPiece(tag uint64, piece []byte) {
 				copy(x.local[from:], piece)
 				x.pieces++
 			}
-			c.relayedAt = await.Now()
+			c.relayedAt, c.relayedPos = await.Now(), c.in.pos
 			return
 		}
 	}

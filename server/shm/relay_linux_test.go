@@ -131,3 +131,22 @@ func TestWayFollowsTheFasterOne(t *testing.T) {
 		require.Less(t, losing, reads/100)
 	}
 }
+
+// A peer whose frames keep the ring full has no room for pieces.
+func TestReadEndsBesideAFloodOfFrames(t *testing.T) {
+	owner, helper := ends(2)
+	source, sink := relayRead(t, owner, helper, 1, relayBytes)
+	body := make([]byte, 8<<10)
+	var ev server.Events
+	for polls := 0; len(ev.Done) == 0; polls++ {
+		require.Less(t, polls, 1000)
+		for helper.Send(0, 0, body) {
+			continue
+		}
+		helper.poll(&ev, pollFrames)
+		ev.Reset()
+		owner.poll(&ev, pollFrames)
+	}
+	require.Equal(t, []server.Done{{ID: 1}}, ev.Done)
+	require.True(t, bytes.Equal(source, sink))
+}

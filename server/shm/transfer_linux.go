@@ -101,6 +101,8 @@ type transfer struct {
 	// way is set if it is to be told how long this took since begunAt.
 	way     *way
 	begunAt time.Duration
+	// begunPos is how far the ring had been read by then.
+	begunPos uint64
 }
 
 // Transfer implements [server.Conn].
@@ -131,7 +133,7 @@ func (c *conn) share(x *transfer, t *server.Transfer, slot uint64) {
 		if x.relayed, timed = w.next(); timed {
 			x.way = w
 		}
-		x.begunAt = await.Now()
+		x.begunAt, x.begunPos = await.Now(), c.in.pos
 	}
 	if x.relayed {
 		c.show(x, helpRelay, pieceSize(n), location{}, slot, t.Offset)
