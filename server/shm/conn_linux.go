@@ -24,6 +24,9 @@ type conn struct {
 	hot, staged, busy, refused bool
 	// offered has a bit for each of the peer's jobs that may need help.
 	offered uint16
+	// round has those that were offered when a round of relaying began. They go
+	// before any later one, since their owner waits for as long as pieces come.
+	round uint16
 
 	out writer
 	in  reader

@@ -150,3 +150,25 @@ func TestReadEndsBesideAFloodOfFrames(t *testing.T) {
 	require.Equal(t, []server.Done{{ID: 1}}, ev.Done)
 	require.True(t, bytes.Equal(source, sink))
 }
+
+// Each read that ends is followed by another, which takes its slot.
+func TestStreamOfRelayedReadsPassesNoneOver(t *testing.T) {
+	for _, n := range []int{relayBytes, 200 << 10, 1 << 20} {
+		const window = 8
+		owner, helper := ends(2)
+		open := map[uint64]bool{}
+		var ev server.Events
+		for id := uint64(0); id < 10*window; ev.Reset() {
+			for ; len(open) < window; id++ {
+				relayRead(t, owner, helper, id, n)
+				open[id] = true
+				require.False(t, open[id-3*window], "read %d of %d bytes still waits", id-3*window, n)
+			}
+			helper.poll(&ev, pollFrames)
+			owner.poll(&ev, pollFrames)
+			for _, done := range ev.Done {
+				delete(open, done.ID)
+			}
+		}
+	}
+}

@@ -249,6 +249,7 @@ func (c *conn) onMark(h *header, at int, head uint32, code uint16) {
 	case helpCode:
 		r.pos += headerSize
 		c.offered |= 1 << (h.tag % jobSlots)
+		c.round &^= 1 << (h.tag % jobSlots)
 	case pieceCode:
 		start, end := layout(at, int(head))
 		if end+headerSize > len(r.ring) {

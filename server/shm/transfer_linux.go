@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
 	"slices"
@@ -308,7 +309,7 @@ func (c *conn) recall() {
 // help copies chunks of the peer's jobs.
 func (c *conn) help() {
 	for budget := pollBytes; c.offered != 0 && budget > 0; {
-		slot := bits.Len16(c.offered) - 1
+		slot := bits.Len16(cmp.Or(c.offered&c.round, c.offered)) - 1
 		j := &c.theirs.jobs[slot]
 		state := j.state.Load()
 		if !unclaimed(state) || c.cause != nil {
@@ -319,6 +320,7 @@ func (c *conn) help() {
 		local := c.srv.registered(j.slot.Load(), j.slotOffset.Load(), int(uint32(shape)))
 		task, chunk := shape>>62, int(shape<<2>>34)
 		if task == helpRelay {
+			c.round = cmp.Or(c.offered&c.round, c.offered)
 			if local == nil || chunk > maxFrame { // the owner will find that out
 				c.offered &^= 1 << slot
 			} else if !c.relay(j, slot, state, local, chunk) {
