@@ -2,10 +2,10 @@ package cq
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/biased"
 )
 
 // statusSize is about what a queued Status takes besides its data.
@@ -20,7 +20,7 @@ type Queue struct {
 	hook
 	filled atomic.Bool // head != tail, readable without mu
 
-	mu         sync.Mutex
+	mu         biased.Mutex
 	ring       []Status // a power of two long
 	head, tail uint
 	// held is the memory of the active messages in the ring. When a device

@@ -3,9 +3,9 @@ package cq
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/biased"
 )
 
 // A Sync is a synchronizer: it gathers the statuses of a fixed number of
@@ -15,7 +15,7 @@ type Sync struct {
 	hook
 	extra int // signals expected beyond the first
 
-	mu       sync.Mutex
+	mu       biased.Mutex
 	statuses []Status
 }
 

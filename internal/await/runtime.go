@@ -10,12 +10,6 @@ import _ "unsafe" // for linkname
 //go:linkname goyield runtime.goyield
 func goyield()
 
-//go:linkname procPin runtime.procPin
-func procPin() int
-
-//go:linkname procUnpin runtime.procUnpin
-func procUnpin()
-
 //go:linkname writeBarrier runtime.writeBarrier
 var writeBarrier struct {
 	enabled bool

@@ -1,36 +1,25 @@
 package await
 
 import (
-	"syscall"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/golci/golci/internal/goroutine"
 )
 
 // yieldThread offers the core to another process. The call is raw so that the
 // goroutine keeps its place in Go's scheduler.
 func yieldThread() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// The runtime keeps these two available to other packages (go.dev/issue/67401).
-
-//go:linkname entersyscallblock runtime.entersyscallblock
-func entersyscallblock()
-
-//go:linkname exitsyscall runtime.exitsyscall
-func exitsyscall()
-
-// block waits for fds, which like limit are on the heap. It hands the processor
-// on at once: after an ordinary system call, the timers and network poller of a
-// program with GOMAXPROCS=1 stand still for up to 20 ms. Waiting in that poller
-// instead would answer a preemption later beside a compute loop.
-//
-//go:nosplit
-//go:norace
+// block waits for fds, which like limit are on the heap. Waiting in Go's network
+// poller instead would answer a preemption later beside a compute loop.
 func block(fds []unix.PollFd, limit *unix.Timespec) {
-	first, n, timeout := uintptr(unsafe.Pointer(unsafe.SliceData(fds))), uintptr(len(fds)), uintptr(unsafe.Pointer(limit))
-	entersyscallblock()
-	_, _, _ = syscall.RawSyscall6(unix.SYS_PPOLL, first, n, timeout, 0, 0, 0) // any return ends the sleep
-	exitsyscall()
+	first, timeout := uintptr(unsafe.Pointer(unsafe.SliceData(fds))), uintptr(unsafe.Pointer(limit))
+	_ = goroutine.Block(unix.SYS_PPOLL, first, uintptr(len(fds)), timeout) // any return ends the sleep
+	runtime.KeepAlive(fds)
+	runtime.KeepAlive(limit)
 }
 
 // A bell is an eventfd. Neither call on it can fail in a way that matters: it

@@ -35,8 +35,7 @@ func near() *processor {
 }
 
 func here() *processor {
-	id := procPin()
-	procUnpin()
+	id := goroutine.Processor()
 	if id != 0 && !spread.Load() {
 		spread.Store(true)
 	}

@@ -1,5 +1,6 @@
 // Package goroutine tells goroutines apart, so that the library can see whether
-// it was called from a handler, and prefetches those that are about to run.
+// it was called from a handler, and reaches the parts of Go's scheduler that
+// waiting and locking need.
 package goroutine
 
 import (

@@ -73,11 +73,13 @@ func (d *Device) background() {
 			<-d.kicks
 			continue
 		}
-		if !d.claimed.Load() {
+		polls := d.callerPolls.Load()
+		needed := polls == seen || d.awaited() || d.hasMail.Load()
+		// A closer look is not worth taking the lock from a processor that polls.
+		if seen = polls; !d.claimed.Load() && (needed || !d.mu.Away()) {
 			d.mu.Lock()
 			relieved := d.manned()
-			needed := d.callerPolls == seen || d.awaited() || d.dirty || d.due() || d.hasMail.Load()
-			seen, d.relieved = d.callerPolls, relieved
+			needed, d.relieved = needed || d.dirty || d.due(), relieved
 			d.mu.Unlock()
 			if relieved {
 				tick.Stop() // a pending timer makes each goroutine switch read the clock
@@ -108,13 +110,13 @@ func (d *Device) serve(seen uint64) uint64 {
 	for spinning := d.awaited(); ; {
 		d.mu.Lock()
 		d.asleep = false
-		if polls := d.callerPolls; d.closed || d.claimed.Load() || d.manned() || !d.attended() || polls != seen && !d.awaited() {
+		if polls := d.callerPolls.Load(); d.closed || d.claimed.Load() || d.manned() || !d.attended() || polls != seen && !d.awaited() {
 			d.mu.Unlock()
 			return polls
 		}
 		// The program's polls keep this goroutine awake, since each would rouse it.
-		polled := d.callerPolls != seen
-		seen = d.callerPolls
+		polled := d.callerPolls.Load() != seen
+		seen = d.callerPolls.Load()
 		worked := d.poll()
 		if d.due() {
 			d.staff()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/biased"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/pool"
@@ -14,7 +15,7 @@ import (
 
 // A Device is one instance of the protocol, on one set of servers.
 type Device struct {
-	mu sync.Mutex
+	mu biased.Mutex
 	// exclusive says that mu is not used. It starts equal to owned, which is
 	// constant, and is cleared when closing takes the device from its owner.
 	exclusive, owned bool

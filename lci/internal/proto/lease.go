@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/biased"
 	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/server"
@@ -33,7 +34,7 @@ type lease struct {
 	mapped []byte
 	unmap  func()
 
-	mu       sync.Mutex
+	mu       biased.Mutex
 	granted  bool
 	revoked  bool
 	users    int

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/server"
 )
 
@@ -22,7 +23,9 @@ const (
 // that calls Progress, or else the background one.
 type progress struct {
 	// polls counts all polls, and callerPolls those not made in the background.
-	polls, callerPolls   uint64
+	// That is read without the lock.
+	polls                uint64
+	callerPolls          atomic.Uint64
 	idlePolls, idleSteps int
 	// asleep says that the background goroutine has armed the servers. Whoever
 	// polls them, or leaves work behind, rouses it.
@@ -93,9 +96,14 @@ func (d *Device) digest(skip int) (worked bool) {
 }
 
 func (d *Device) pollForCaller() bool {
-	d.callerPolls++
-	d.rouse()
+	d.takeOver()
 	return d.poll()
+}
+
+// takeOver tells the background goroutine that the program polls.
+func (d *Device) takeOver() {
+	fastmem.Publish(&d.callerPolls, d.callerPolls.Load()+1)
+	d.rouse()
 }
 
 // fruitless counts a call that came to nothing, and reports whether its caller

@@ -248,8 +248,7 @@ func (e *Endpoint) snatch(src int, tag uint64, buf []byte, st *cq.Status, patien
 		return false
 	}
 	ev := &d.events
-	d.callerPolls++
-	d.rouse()
+	d.takeOver()
 	ev.Waiting = patient
 	d.pollServers()
 	ev.Waiting = false

@@ -1,0 +1,108 @@
+package biased
+
+import (
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// earn locks m until the caller's processor has the seat.
+func earn(t *testing.T, m *Mutex) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); m.open.Load() == nil || m.Away(); {
+		require.True(t, time.Now().Before(deadline), "no seat is given")
+		calmAt.Store(0)
+		for range streak {
+			m.Lock()
+			m.Unlock() //nolint:staticcheck // the count is the point
+		}
+	}
+}
+
+// seated returns with m locked through its seat.
+func seated(t *testing.T, m *Mutex) {
+	t.Helper()
+	for {
+		earn(t, m)
+		if m.Lock(); !m.ordinary {
+			return
+		}
+		m.Unlock()
+	}
+}
+
+func TestHolderOfTheSeatExcludesOthers(t *testing.T) {
+	for _, processors := range []int{1, 2} {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
+		var m Mutex
+		seated(t, &m)
+		require.False(t, m.TryLock())
+
+		value, got := 1, make(chan int)
+		go func() {
+			m.Lock()
+			defer m.Unlock()
+			got <- value
+		}()
+		for m.open.Load() != nil {
+			runtime.Gosched()
+		}
+		time.Sleep(time.Millisecond) // the evictor may go to sleep
+		require.False(t, m.TryLock())
+		value = 2
+		go m.Unlock()
+		require.Equal(t, 2, <-got)
+	}
+}
+
+// Goroutines take the seat from one another as fast as they can earn it.
+func TestExclusionUnderEviction(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	const workers, evictions = 4, 3000
+	var m Mutex
+	earn(t, &m)
+	var total, seats int
+	var counts [workers]int
+	var wg sync.WaitGroup
+	for w := range workers {
+		wg.Go(func() {
+			for over := false; !over; {
+				for i := range 2*streak + w {
+					if i%2 == 0 || !m.TryLock() {
+						m.Lock()
+					}
+					before := total
+					if counts[w]++; counts[w]%1021 == 0 {
+						runtime.Gosched()
+					}
+					total = before + 1
+					if m.ordinary && m.runs == 1 { // it is worth a seat at once
+						m.runs = streak
+						calmAt.Store(0)
+						seats++
+					}
+					over = seats >= evictions
+					m.Unlock()
+				}
+				runtime.Gosched()
+			}
+		})
+	}
+	wg.Wait()
+	require.Equal(t, counts[0]+counts[1]+counts[2]+counts[3], total)
+}
+
+func TestNoSeatSoonAfterAnEviction(t *testing.T) {
+	var m Mutex
+	earn(t, new(Mutex))
+	defer calmAt.Store(0)
+	calmAt.Store(int64(time.Since(start) + time.Hour))
+	for range 4 * streak {
+		m.Lock()
+		require.True(t, m.ordinary)
+		m.Unlock()
+	}
+}
