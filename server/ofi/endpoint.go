@@ -111,6 +111,12 @@ func (e *endpoint) stop() error {
 	return errors.Join(append(errs, closeObject(&e.c.ep))...)
 }
 
+// abandon leaves the endpoint and the objects that it holds open for good.
+func (e *endpoint) abandon() {
+	c := e.c
+	c.ep, c.cq, c.av, c.domain, c.fabric = nil, nil, nil, nil, nil
+}
+
 // close closes a stopped endpoint.
 func (e *endpoint) close() error {
 	c := e.c

@@ -5,6 +5,7 @@ package ofi
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -160,14 +161,82 @@ func TestRefusedAccessIsAnError(t *testing.T) {
 	require.ErrorContains(t, p.events[0].Done[1].Err, "(provider: ")
 }
 
-// The sender takes the last descriptor, and leaves none to accept it with.
-func TestNoDescriptorToAcceptWith(t *testing.T) {
+// halfway leaves rank 0 in the middle of a read or receive: rank 1 stops with
+// more to send than the sockets hold. It returns the number of transfers.
+func (p *pair) halfway(op server.Op) int {
+	require.True(p.t, p.conns[0].Send(0, 0, nil))
+	p.until(func() bool { return len(p.events[1].Frames) > 0 })
+
+	const size, count = 2 << 20, 16
+	src, dst := bytes.Repeat([]byte{1}, size), make([]byte, count*size)
+	from, into := p.register(1, src, server.RemoteRead), p.register(0, dst, server.LocalWrite)
+	key := from.AppendKey(nil, p.conns[1])
+	for i := range uint64(count) {
+		require.True(p.t, p.conns[0].Transfer(&server.Transfer{Op: op, Local: dst[i*size:][:size], Memory: into, Key: key, Token: i}))
+		if op == server.Receive {
+			require.True(p.t, p.conns[1].Transfer(&server.Transfer{Op: server.Send, Local: src, Memory: from, Token: i}))
+		}
+	}
+	p.until(func() bool { return dst[0] != 0 })
+	for range 1000 {
+		p.servers[0].Poll(&p.events[0])
+	}
+	require.Less(p.t, len(p.events[0].Done), count)
+	return count
+}
+
+func TestStopHalfway(t *testing.T) {
+	onlyOnTCP(t)
+	for name, op := range map[string]server.Op{"Read": server.Read, "Receive": server.Receive} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t, func(o *server.Options) { o.NoRMA = op == server.Receive })
+			count := p.halfway(op)
+			s := p.servers[0].(*ofiServer)
+			s.fail(errors.New("stopped by the test"))
+			require.NotNil(t, s.c.domain, "the endpoint was left open")
+			p.until(func() bool { return len(p.events[0].Down) > 0 })
+			require.Len(t, p.events[0].Done, count)
+		})
+	}
+}
+
+// Without a descriptor, the provider's sockets cannot be found.
+func TestStopHalfwayWithNoDescriptor(t *testing.T) {
+	if !inChildOnSockets(t) {
+		return
+	}
+	p := newPair(t, nil)
+	p.halfway(server.Read)
+	takeDescriptors(t)
+	p.servers[0].(*ofiServer).fail(errors.New("stopped by the test"))
+	p.until(func() bool { return len(p.events[0].Down) > 0 })
+}
+
+// inChildOnSockets runs the calling test in a process of its own, where it
+// returns true.
+func inChildOnSockets(t *testing.T) bool {
 	onlyOnTCP(t)
 	if os.Getenv("STANDIN_PROFILE") != "" {
 		t.Skip("the stand-in may hide that it uses sockets")
 	}
 	if !fabrictest.IsChild() {
 		fabrictest.Child(t).Must()
+	}
+	return fabrictest.IsChild()
+}
+
+// takeDescriptors leaves none free, and returns the last that it took.
+func takeDescriptors(t *testing.T) (last int) {
+	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
+	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
+		last = fd
+	}
+	return last
+}
+
+// The sender takes the last descriptor, and leaves none to accept it with.
+func TestNoDescriptorToAcceptWith(t *testing.T) {
+	if !inChildOnSockets(t) {
 		return
 	}
 	var told error
@@ -175,12 +244,7 @@ func TestNoDescriptorToAcceptWith(t *testing.T) {
 	require.True(t, used.conns[0].Send(0, 0, nil))
 	used.until(func() bool { return len(used.events[1].Frames) > 0 })
 
-	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
-	var last int
-	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
-		last = fd
-	}
-	require.NoError(t, unix.Close(last))
+	require.NoError(t, unix.Close(takeDescriptors(t)))
 	require.True(t, unused.conns[0].Send(0, 0, nil))
 	unused.servers[0].Flush()
 	unused.until(func() bool {

@@ -80,6 +80,11 @@ func (t *operations) of(context unsafe.Pointer) *operation {
 	return t.all[(*C.operation)(context).index]
 }
 
+// pulls reports whether op is an open read or receive, abandoned or not.
+func (op *operation) pulls() bool {
+	return op.conn != nil && (op.c.kind == C.OP_READ || op.c.kind == C.OP_RECEIVE)
+}
+
 // cancel asks the provider to end op early. The outcome is a completion.
 func (op *operation) cancel(e *endpoint) { C.fi_cancel(&e.c.ep.fid, unsafe.Pointer(op.c)) }
 

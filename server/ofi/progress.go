@@ -201,7 +201,7 @@ func (s *ofiServer) fail(cause error) {
 	s.fault = cause
 	// Such a provider does nothing unless it is driven, and must stay mapped.
 	if !s.traits.shm {
-		s.warn(s.stop())
+		s.warn(s.halt())
 	}
 	s.hub.Fail(cause)
 }

@@ -3,6 +3,7 @@
 package ofi
 
 // #cgo LDFLAGS: -ldl
+// #include "sever.h"
 // #include "shim.h"
 import "C"
 
@@ -10,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"syscall"
 
 	"github.com/golci/golci/internal/dl"
@@ -155,7 +157,7 @@ func (s *ofiServer) Close() error {
 func (s *ofiServer) release() error {
 	var errs []error
 	if s.c != nil {
-		errs = append(errs, s.stop())
+		errs = append(errs, s.halt())
 		for _, op := range s.ops.all {
 			s.unmap(op)
 		}
@@ -177,6 +179,18 @@ func (s *ofiServer) release() error {
 		s.inbox = nil
 	}
 	return errors.Join(errs...)
+}
+
+// halt stops the endpoint. Nothing drives it afterwards.
+func (s *ofiServer) halt() error {
+	// Closing one connection drives the others, so any open read may get halfway.
+	if s.traits.halfReads && s.c.ep != nil && slices.ContainsFunc(s.ops.all, (*operation).pulls) &&
+		!bool(C.golci_ofi_sever(s.c.cq, C.int(s.fd))) {
+		// Such a provider touches no buffer unless it is driven.
+		s.log.Warn("left a libfabric endpoint open, since closing it during a read can crash libfabric before 1.18")
+		s.abandon()
+	}
+	return s.stop()
 }
 
 // warn logs an error that no caller can be given.

@@ -21,6 +21,9 @@ type traits struct {
 	// noRendezvous: tagged messages stay within a packet. A longer one outlives
 	// its sender on shm, and on verbs crashes a receiver that is closing.
 	noRendezvous bool
+	// halfReads: it crashes if it is closed with a read half received, also one of
+	// its own for a long tagged message. See sever.c.
+	halfReads bool
 
 	// psm2: a first send blocks until the peer's library answers, so it needs its
 	// own progress thread. Its reads and writes are not used: they are active
@@ -42,7 +45,7 @@ type traits struct {
 func (o offer) traits() traits {
 	switch o.core() {
 	case "tcp", "net":
-		return traits{sockets: true, accepts: true, software: true, descriptor: true, wakes: true}
+		return traits{sockets: true, accepts: true, software: true, descriptor: true, wakes: true, halfReads: o.version < 118}
 	case "sockets":
 		return traits{sockets: true, accepts: true, software: true}
 	case "udp":

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include "../../server/ofi/sever.h"
 #include "standin.h"
 
 struct cxi_auth_key {
@@ -73,17 +74,26 @@ static int open_cq(struct fid_domain *domain, struct fi_cq_attr *attr, struct fi
 	if (attr->format != FI_CQ_FORMAT_MSG)
 		return -FI_ENOSYS;
 	d->capacity = attr->size;
-	int ret = d->real.domain.cq_open(domain, attr, cq, d);
-	if (!ret)
-		wrap_queue(d, *cq);
+	struct fi_cq_attr waitable = *attr;
+	waitable.wait_obj = FI_WAIT_FD; // for close_endpoint
+	int ret = d->real.domain.cq_open(domain, &waitable, cq, d);
+	if (ret)
+		return ret;
+	d->cq = *cq;
+	ret = fi_control(&d->cq->fid, FI_GETWAIT, &d->real_fd);
+	wrap_queue(d, *cq);
 	return ret;
 }
 
 static int close_endpoint(struct fid *ep)
 {
-	if (DEVICE(ep)->bound)
+	struct device *d = DEVICE(ep);
+	if (d->bound)
 		return broken(FI_EPERM, "close bound regions before their endpoint");
-	return DEVICE(ep)->real.ep_fid.close(ep);
+	// The caller cannot know which provider is beneath, nor avoid its faults.
+	if (fi_version() < FI_VERSION(1, 18) && !golci_ofi_sever(d->cq, d->real_fd))
+		return broken(FI_EBUSY, "the real provider's connections end");
+	return d->real.ep_fid.close(ep);
 }
 
 static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep, void *context)

@@ -29,10 +29,11 @@ struct device {
 	struct fi_info *info; // the real provider's
 	uint16_t vni;
 	struct fid_domain *domain;
+	struct fid_cq *cq;
 	struct fid_ep *ep;
 	int bound, mapped;       // registrations bound to ep; raw keys mapped
 	size_t posted, capacity; // of the completion queue
-	int silent_fd;
+	int real_fd, silent_fd;  // the queue's descriptor, and the one that is shown
 	struct fi_cq_err_entry held; // between a read and its readerr
 
 	struct {
