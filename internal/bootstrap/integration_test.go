@@ -4,6 +4,7 @@ package bootstrap_test
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,11 +47,30 @@ func TestHydra(t *testing.T) {
 	}
 }
 
+const mpirun = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo"
+
 func TestOpenMPI(t *testing.T) {
-	start := with("mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo")
-	start.passes(t, "PMIx", "exchange", "several", "overlap", "again")
+	start := with(mpirun)
+	start.passes(t, "PMIx", "exchange", "several", "overlap", "again", "straggle")
 	start.fails(t, "abort", 42, "")
 	start.fails(t, "late", 1, "not every rank arrived")
+}
+
+// Each host is a daemon with its own name, in a network that has only loopback.
+func TestOpenMPIOnTwoHosts(t *testing.T) {
+	agent := filepath.Join(t.TempDir(), "rsh")
+	require.NoError(t, os.WriteFile(agent, []byte(`#!/bin/sh
+export TMPDIR="$0-$1" host=$1
+shift
+mkdir -p "$TMPDIR"
+exec unshare --uts sh -c "hostname $host; $*"
+`), 0o700))
+	start := starter(func(t *testing.T, env []string, command ...string) (string, int) {
+		return execute(t, env, slices.Concat(
+			[]string{"unshare", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "-"}, strings.Fields(mpirun),
+			[]string{"--mca", "plm_rsh_agent", agent, "--host", "one:2,two:1", "-n", strconv.Itoa(ranks)}, command)...)
+	})
+	start.passes(t, "PMIx", "straggle")
 }
 
 // TestSlurm runs itself again beside a private Slurm.
@@ -71,12 +91,12 @@ func TestSlurm(t *testing.T) {
 	})
 	t.Run("pmix", func(t *testing.T) {
 		start := with(srun + "--mpi=pmix")
-		start.passes(t, "PMIx", "exchange", "several", "overlap", "again")
+		start.passes(t, "PMIx", "exchange", "several", "overlap", "again", "straggle")
 		start.fails(t, "abort", anyFailure, "")
 	})
 	t.Run("library", func(t *testing.T) {
 		start := with("env PMI_LIBRARY=libpmi.so.0 " + srun + "--mpi=none")
-		start.passes(t, "PMI library", "exchange", "several", "again")
+		start.passes(t, "PMI library", "exchange", "several", "again", "straggle")
 		start.fails(t, "abort", anyFailure, "")
 	})
 	t.Run("allocation", func(t *testing.T) {

@@ -64,7 +64,7 @@ func (start starter) fails(t *testing.T, scenario string, status int, message st
 
 func TestOwnLauncher(t *testing.T) {
 	start := starter(startOwn)
-	start.passes(t, "PMI-1", "exchange", "several", "overlap", "again")
+	start.passes(t, "PMI-1", "exchange", "several", "overlap", "again", "straggle")
 	start.fails(t, "abort", 42, "rank 1 aborted the job with status 42: out of cheese")
 	start.fails(t, "late", 1, "ranks 1, 2 did not arrive: context deadline exceeded\nthis process gave up")
 	start.fails(t, "leave", 1, "rank 1 ended without arriving")

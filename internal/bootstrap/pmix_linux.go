@@ -71,6 +71,11 @@ static int pmix_get(uint32_t rank, const char *key, char **text) {
 	return rc;
 }
 
+// The caller frees *text, which has the ranks of this host between commas.
+static int pmix_local_peers(char **text) { return pmix_get(RANK_WILDCARD, "pmix.lpeers", text); }
+
+static uint32_t pmix_rank(void) { return self.rank; }
+static int pmix_commit(void) { return lci_pmix.commit(); }
 static void pmix_abort(int status, const char *reason) { lci_pmix.abort(status, reason, NULL, 0); }
 static int pmix_finalize(void) { return lci_pmix.finalize(NULL, 0); }
 static const char *pmix_describe(int rc) { return lci_pmix.describe(rc); }
@@ -79,6 +84,9 @@ import "C"
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -107,8 +115,34 @@ func connectPMIx() (*link, error) {
 	if err := pmixError("PMIx_Init", rc); err != nil {
 		return nil, fmt.Errorf("%w: let the program reach the launcher's PMIx server, with a libpmix that suits it", err)
 	}
-	return &link{client: pmix{}, rank: int(rank), size: int(size), piece: 2 * MaxValue, requests: 2}, nil
+	return &link{
+		client: pmix{}, rank: int(rank), size: int(size), piece: 2 * MaxValue, requests: 3,
+		neighbours: pmixNeighbours(),
+		publish:    func() error { return pmixError("PMIx_Commit", C.pmix_commit()) },
+	}, nil
 }
+
+// pmixNeighbours lists the ranks of this host, or none if the launcher does not
+// say. When one of them disconnects, even after PMIx_Finalize, the host's server
+// counts it out of any fence under way.
+//
+// Only the first connection asks: on a later one, libpmix 4.2 can give another
+// host's list.
+var pmixNeighbours = sync.OnceValue(func() (ranks []int) {
+	var text *C.char
+	C.pmix_local_peers(&text) //nolint:gocritic // it reads the code that cgo writes
+	defer C.free(unsafe.Pointer(text))
+	for field := range strings.SplitSeq(C.GoString(text), ",") {
+		if rank, err := strconv.Atoi(field); err == nil {
+			ranks = append(ranks, rank)
+		}
+	}
+	// Something else in the process may have made the first connection.
+	if !slices.Contains(ranks, int(C.pmix_rank())) {
+		return nil
+	}
+	return ranks
+})
 
 func pmixError(call string, rc C.int) error {
 	if rc == 0 {

@@ -41,6 +41,7 @@ var scenarios = map[string]func(context.Context, bootstrap.Options, bootstrap.Jo
 		}
 		return errors.Join(j.Fence(ctx), j.Close())
 	},
+	"straggle": straggle,
 	"abort": func(ctx context.Context, _ bootstrap.Options, j bootstrap.Job) error {
 		if err := j.Fence(ctx); err != nil {
 			return err
@@ -151,6 +152,29 @@ func several(ctx context.Context, o bootstrap.Options, first bootstrap.Job) erro
 		first.Fence(ctx), second.Fence(ctx),
 		expect(ctx, first, next, "key", valueOf(next, 9, 1)), first.Close(),
 		expect(ctx, second, next, "key", valueOf(next, 9, 2)), second.Fence(ctx), second.Close())
+}
+
+// straggle has rank 1 close its Job when the others are already fencing their
+// next. The second time, rank 0 stays connected throughout.
+func straggle(ctx context.Context, o bootstrap.Options, j bootstrap.Job) error {
+	for _, stays := range []bool{false, j.Rank() == 0} {
+		err := exchange(ctx, j)
+		if j.Rank() == 1 {
+			time.Sleep(200 * time.Millisecond)
+		}
+		if !stays {
+			err = errors.Join(err, j.Close())
+		}
+		if err != nil {
+			return err
+		}
+		next, err := bootstrap.Join(ctx, o)
+		if err = errors.Join(err, j.Close()); err != nil {
+			return err
+		}
+		j = next
+	}
+	return errors.Join(exchange(ctx, j), j.Close())
 }
 
 // overlap has rank 0 look values up during a fence, which the others enter only

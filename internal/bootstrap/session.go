@@ -30,6 +30,10 @@ type link struct {
 	rank, size int
 	piece      int // the longest text that is safe in one value
 	requests   int // made to connect
+	// neighbours are the ranks whose finalize would spoil a barrier that this rank
+	// has entered. Their values can be read without one, once they call publish.
+	neighbours []int
+	publish    func() error
 }
 
 // A session shares a link between a process's Jobs. The first to open
@@ -98,7 +102,8 @@ func (s *session) join(ctx context.Context, _ Options) (Job, error) {
 type sessionStore struct {
 	s        *session
 	link     *link
-	number   int // among the session's Jobs
+	number   int  // among the session's Jobs
+	met      bool // guarded by the session's barriers
 	requests atomic.Int64
 }
 
@@ -160,7 +165,12 @@ func (j *sessionStore) fence(ctx context.Context) error {
 		return errAstray
 	}
 	j.requests.Add(1)
-	err := j.s.barriers.run(ctx, j.link.barrier)
+	err := j.s.barriers.run(ctx, func() error {
+		if err := j.meet(ctx); err != nil {
+			return err
+		}
+		return j.link.barrier()
+	})
 	if err == nil || ctx.Err() == nil {
 		return err
 	}
@@ -172,6 +182,39 @@ func (j *sessionStore) fence(ctx context.Context) error {
 		return fmt.Errorf("not every rank arrived, and the launcher does not say which: %w", err)
 	}
 	return fmt.Errorf("%s did not arrive: %w", absent, err)
+}
+
+// meet waits until each neighbour has this Job open, and so has finished any
+// finalize for an earlier one.
+func (j *sessionStore) meet(ctx context.Context) error {
+	l := j.link
+	if j.met || j.number == 0 || l.publish == nil {
+		return nil
+	}
+	const key = "Open" // no caller's key has a capital
+	j.requests.Add(2)
+	if err := errors.Join(l.put(j.pieceKey(l.rank, key, 0), lastPiece), l.publish()); err != nil {
+		return err
+	}
+	for ranks, pause := l.neighbours, 100*time.Microsecond; len(ranks) > 0; {
+		j.requests.Add(1)
+		_, err := l.get(ranks[0], j.pieceKey(ranks[0], key, 0))
+		if err == nil {
+			ranks = ranks[1:]
+			continue
+		}
+		if !errors.Is(err, errNoValue) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause, 20*time.Millisecond)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	j.met = true
+	return nil
 }
 
 func (j *sessionStore) operations() int { return int(j.requests.Load()) }
