@@ -259,6 +259,29 @@ func TestNoDescriptorToAcceptWith(t *testing.T) {
 	used.until(func() bool { return len(used.events[0].Frames) > 0 })
 }
 
+func TestIdleConnectionNeedsNoDescriptor(t *testing.T) {
+	if !inChildOnSockets(t) {
+		return
+	}
+	set(t, &starveTime, 0)
+	idle, busy := newPair(t, nil), newPair(t, func(o *server.Options) { o.Device = 1 })
+	last := takeDescriptors(t)
+	for range 10 * pollsPerLook {
+		idle.servers[0].Poll(&idle.events[0])
+	}
+	require.Empty(t, idle.events[0].Down)
+
+	require.True(t, busy.conns[0].Send(0, 0, nil))
+	busy.until(func() bool { return len(busy.events[0].Down) > 0 })
+	require.ErrorContains(t, busy.events[0].Down[0].Err, "ulimit -n")
+
+	for fd := range 8 {
+		require.NoError(t, unix.Close(last-fd))
+	}
+	require.True(t, idle.conns[0].Send(0, 0, nil))
+	idle.until(func() bool { return len(idle.events[1].Frames) > 0 })
+}
+
 func TestUnlikePeerIsRefused(t *testing.T) {
 	s := open(t, 0, nil)
 	unlike := s.(*ofiServer).hello
