@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// CanStream reports whether [Stream] differs from copy.
-var CanStream = cpu.X86.HasAVX2
+// hasKernels reports whether a Copier has a choice.
+var hasKernels = cpu.X86.HasAVX2
 
 // Publish stores v after all earlier writes. On amd64 a plain store does that,
 // and the compiler keeps stores in order; Go's atomic store is also a fence.
@@ -30,13 +30,15 @@ func Own(b []byte) { prefetchWrite(unsafe.SliceData(b), len(b)) }
 // Fetch starts to fetch the cache lines of b for reading.
 func Fetch(b []byte) { prefetchRead(unsafe.SliceData(b), len(b)) }
 
-// Stream copies src to dst past the caches, so that it waits for no line that
-// another core holds. It is ordered before a later Publish.
-func Stream(dst, src []byte) {
-	dst = dst[:len(src)]
+// copyString copies with the string instruction. Like stream, it needs slices that
+// are equally long and apart, and is ordered before a later Publish.
+func copyString(dst, src []byte) { moveString(unsafe.SliceData(dst), unsafe.SliceData(src), len(src)) }
+
+// stream copies past the caches.
+func stream(dst, src []byte) {
 	head := min(int(-uintptr(unsafe.Pointer(unsafe.SliceData(dst)))%Line), len(src))
 	lines := (len(src) - head) &^ (Line - 1)
-	if !CanStream || lines == 0 {
+	if !hasKernels || lines == 0 {
 		copy(dst, src)
 		return
 	}
@@ -51,11 +53,18 @@ func Relax()
 // Ticks reads a cheap clock that counts about once a CPU cycle.
 func Ticks() int64
 
+// settledTicks is Ticks once all earlier stores are done. A Fence would not do,
+// since the CPU reads the clock without waiting for it.
+func settledTicks() int64
+
 //go:noescape
 func prefetchWrite(p *byte, n int)
 
 //go:noescape
 func prefetchRead(p *byte, n int)
+
+//go:noescape
+func moveString(dst, src *byte, n int)
 
 //go:noescape
 func streamLines(dst, src *byte, n int)

@@ -15,6 +15,17 @@ TEXT ·Ticks(SB), NOSPLIT, $0-8
 	MOVQ AX, ret+0(FP)
 	RET
 
+// func settledTicks() int64
+TEXT ·settledTicks(SB), NOSPLIT, $0-8
+	MFENCE
+	LFENCE
+	RDTSC
+	LFENCE
+	SHLQ $32, DX
+	ORQ  DX, AX
+	MOVQ AX, ret+0(FP)
+	RET
+
 // func prefetchWrite(p *byte, n int)
 TEXT ·prefetchWrite(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
@@ -37,6 +48,14 @@ next:
 	ADDQ $64, AX
 	SUBQ $64, CX
 	JG   next
+	RET
+
+// func moveString(dst, src *byte, n int)
+TEXT ·moveString(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+	REP; MOVSB
 	RET
 
 // func streamLines(dst, src *byte, n int)

@@ -3,38 +3,58 @@ package fastmem
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-func TestStreamAgreesWithCopy(t *testing.T) {
-	src := make([]byte, 1024)
+func TestWaysAgreeWithCopy(t *testing.T) {
+	src := make([]byte, 2*copyPiece+5)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(src)
-	for offset := range 2 * Line {
-		for _, n := range []int{0, 1, Line - 1, Line, 2*Line + 1, 700} {
-			got, want := make([]byte, 1024), make([]byte, 1024)
-			Own(got[offset:][:n])
-			Stream(got[offset:], src[3:][:n])
-			copy(want[offset:], src[3:][:n])
-			require.Equal(t, want, got, "offset %d, length %d", offset, n)
+	for w := range streaming + 1 {
+		for offset := range 2 * Line {
+			for _, n := range []int{0, 1, Line - 1, Line, 2*Line + 1, 700} {
+				got, want := make([]byte, 1024), make([]byte, 1024)
+				Own(got[offset:][:n])
+				w.copy(got[offset:][:n], src[3:][:n])
+				copy(want[offset:], src[3:][:n])
+				require.Equal(t, want, got, "way %d, offset %d, length %d", w, offset, n)
+			}
+		}
+		got := make([]byte, len(src))
+		w.copy(got, src)
+		require.True(t, bytes.Equal(src, got), "way %d", w)
+	}
+}
+
+// Whichever way a Copier has chosen or is trying, the slices may overlap.
+func TestCopierAgreesWithCopy(t *testing.T) {
+	const n = 3*minChosen + 5
+	mem := make([]byte, 2*n+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(mem)
+	for w := range streaming + 1 {
+		c := Copier{way: w}
+		for _, apart := range slices.Repeat([]int{0, 1, minChosen + 1, n - 1, n}, 4*minGap) {
+			for _, at := range [][2]int{{0, apart}, {apart, 0}} {
+				got, want := bytes.Clone(mem), bytes.Clone(mem)
+				c.Give(got[at[0]:], got[at[1]:][:n], 1)
+				copy(want[at[0]:], want[at[1]:][:n])
+				require.True(t, bytes.Equal(want, got), "way %d, to %d from %d", w, at[0], at[1])
+			}
 		}
 	}
 }
 
-func TestCopyAgreesWithCopy(t *testing.T) {
-	const n = 3*copyPiece + 5
-	mem := make([]byte, 2*n+1)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(mem)
-	for _, apart := range []int{0, 1, copyPiece + 1, n - 1, n} {
-		for _, at := range [][2]int{{0, apart}, {apart, 0}} {
-			got, want := bytes.Clone(mem), bytes.Clone(mem)
-			Copy(got[at[0]:], got[at[1]:][:n])
-			copy(want[at[0]:], want[at[1]:][:n])
-			require.True(t, bytes.Equal(want, got), "to %d from %d", at[0], at[1])
-		}
+func TestCopierChangesItsWayAfterDoubtsInARow(t *testing.T) {
+	var c Copier
+	for _, won := range []bool{true, true, false, true, true} {
+		c.judge(streaming, won)
+		require.Equal(t, ordinary, c.way)
 	}
+	c.judge(streaming, true)
+	require.Equal(t, streaming, c.way)
 }
 
 // Of two goroutines that each publish, fence and then load the other's word, at

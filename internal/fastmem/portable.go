@@ -4,8 +4,8 @@ package fastmem
 
 import "sync/atomic"
 
-// CanStream reports whether [Stream] differs from copy.
-const CanStream = false
+// hasKernels reports whether a Copier has a choice.
+const hasKernels = false
 
 // Publish stores v after all earlier writes.
 func Publish(p *atomic.Uint64, v uint64) { p.Store(v) }
@@ -20,8 +20,9 @@ func Own([]byte) {}
 // Fetch starts to fetch the cache lines of b for reading.
 func Fetch([]byte) {}
 
-// Stream copies src to dst past the caches.
-func Stream(dst, src []byte) { copy(dst, src) }
+func copyString(dst, src []byte) { copy(dst, src) }
+
+func stream(dst, src []byte) { copy(dst, src) }
 
 // Relax tells the CPU that the caller is polling.
 func Relax() {}
@@ -29,3 +30,5 @@ func Relax() {}
 // Ticks reads a cheap clock that counts about once a CPU cycle, where there is
 // one. Here it stands still.
 func Ticks() int64 { return 0 }
+
+func settledTicks() int64 { return 0 }

@@ -40,6 +40,7 @@ type conn struct {
 	looks       uint8
 	pacer       pacer
 	copiers     [2]fastmem.Copier // for bodies below bulkFrom, and the rest
+	mover       fastmem.Copier    // for transfers on mapped memory
 
 	transfers []transfer
 	usedJobs  uint16

@@ -89,7 +89,7 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 
 // store writes a large body into the ring.
 func (c *conn) store(dst, body []byte) {
-	c.copiers[min(len(body)/bulkFrom, 1)].Copy(dst, body, streamHandicap)
+	c.copiers[min(len(body)/bulkFrom, 1)].Give(dst, body, streamHandicap)
 }
 
 func (w *writer) offset() int { return int(w.pos) & (len(w.ring) - 1) }

@@ -186,9 +186,9 @@ func (c *conn) show(x *transfer, task, chunk int, here location, slot, offset ui
 func (c *conn) move(local []byte, remote location, write bool) error {
 	if _, mem := c.view(remote, len(local)); mem != nil {
 		if write {
-			fastmem.Copy(mem, local)
+			c.mover.Copy(mem, local)
 		} else {
-			fastmem.Copy(local, mem)
+			c.mover.Copy(local, mem)
 		}
 		return nil
 	}

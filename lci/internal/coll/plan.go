@@ -39,6 +39,7 @@ type plan struct {
 	arena   []byte
 	used    int
 	offsets []int
+	copier  fastmem.Copier
 }
 
 func (p *plan) reset() {
@@ -94,7 +95,7 @@ func (p *plan) local(s *step) {
 	case doCombine:
 		p.kernel(s.dst, s.a, s.b)
 	case doCopy:
-		fastmem.Copy(s.dst, s.a)
+		p.copier.Copy(s.dst, s.a)
 	case doPack:
 		for i := s.arg; i < len(s.a); i += 2 * s.arg {
 			copy(s.dst[(i-s.arg)/2:], s.a[i:min(i+s.arg, len(s.a))])

@@ -41,8 +41,8 @@ type lease struct {
 	onIdle   func() // called when a revoked lease loses its last user
 	counters Counters
 
-	copying sync.Mutex
-	copier  fastmem.Copier
+	copying        biased.Mutex
+	putter, getter fastmem.Copier
 }
 
 // leases is a device's set of leases.
@@ -70,14 +70,15 @@ func (l *lease) allows(kind cq.Kind, offset, n int) bool {
 // move does a put or get on mapped memory, where buf may lie if the region is
 // this rank's own. The caller is a user of l.
 func (l *lease) move(kind cq.Kind, offset int, buf []byte) {
-	switch mem := l.mapped[offset:]; {
-	case kind == cq.Get:
-		fastmem.Copy(buf, mem)
-	case len(buf) > shortCopy && !fastmem.Overlap(mem[:len(buf)], buf) && l.copying.TryLock():
-		l.copier.Copy(mem, buf, streamHandicap)
+	dst, src, copier, handicap := l.mapped[offset:][:len(buf)], buf, &l.putter, float32(streamHandicap)
+	if kind == cq.Get {
+		dst, src, copier, handicap = src, dst, &l.getter, 0
+	}
+	if len(buf) > shortCopy && l.copying.TryLock() {
+		copier.Give(dst, src, handicap)
 		l.copying.Unlock()
-	default:
-		fastmem.Copy(mem, buf)
+	} else {
+		copy(dst, src)
 	}
 }
 

@@ -24,6 +24,7 @@ type self struct {
 	done         []server.Done
 	memories     []*selfMemory // by key
 	free         []*selfMemory
+	copier       fastmem.Copier
 }
 
 type selfMemory struct {
@@ -60,9 +61,9 @@ func (s *self) Send(head uint32, tag uint64, body []byte) bool {
 func (s *self) Transfer(t *server.Transfer) bool {
 	remote := s.memories[binary.LittleEndian.Uint32(t.Key)].buf[t.Offset:]
 	if t.Op == server.Read {
-		fastmem.Copy(t.Local, remote)
+		s.copier.Copy(t.Local, remote[:len(t.Local)])
 	} else {
-		fastmem.Copy(remote, t.Local)
+		s.copier.Copy(remote, t.Local)
 	}
 	s.done = append(s.done, server.Done{ID: t.ID})
 	return true
