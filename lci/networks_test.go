@@ -58,7 +58,7 @@ func thresholdSizes() (sizes []int) {
 	for shift := 9; shift <= 18; shift++ {
 		sizes = append(sizes, 1<<shift-1, 1<<shift, 1<<shift+1)
 	}
-	return append(sizes, 0, 1, 48, 49, 1<<20+3)
+	return append(sizes, 0, 1, 48, 49, 128<<10, 128<<10+1, 384<<10, 384<<10+1, 1<<20+3)
 }
 
 // pattern returns n bytes that depend on seed.

@@ -2,30 +2,42 @@ package tcp
 
 import (
 	"sync"
+	"unsafe"
 
 	"github.com/golci/golci/server/internal/frames"
 )
 
-const bufferSize = 2 * (frames.HeaderSize + maxFrame)
+// batchSize is about the most bytes of small frames that are read, or wait to be
+// written, at once. More would not stay in a cache.
+const batchSize = 128 << 10
 
-type buffer = [bufferSize]byte
-
-// spare holds what servers need only in bursts, until the collector takes it.
-var spare = sync.Pool{New: func() any { return new(buffer) }}
+// frameLimit returns the largest frame. While a frame and its copy fit a core's
+// cache, copying it out of its buffer is faster than the handshake of a transfer.
+// A large job has more buffers, and so smaller ones.
+func frameLimit(ranks int) int { return min(max((4<<20)/max(ranks, 1), 64<<10), 384<<10) }
 
 // A bufferPool keeps the few buffers that one server uses all the time.
 type bufferPool struct {
-	free [4]*buffer
+	size int
+	free [4][]byte
 	n    int
+	// spare holds what is needed only in bursts, until the collector takes it.
+	spare sync.Pool
 }
 
-// get returns an empty slice with room for bufferSize bytes.
+// bufferSize has room for a largest frame behind some others.
+func bufferSize(maxFrame int) int { return batchSize/2 + maxFrame + 2*frames.HeaderSize }
+
+// get returns an empty slice with room for size bytes.
 func (p *bufferPool) get() []byte {
-	if p.n == 0 {
-		return spare.Get().(*buffer)[:0]
+	if p.n > 0 {
+		p.n--
+		return p.free[p.n][:0]
 	}
-	p.n--
-	return p.free[p.n][:0]
+	if first, ok := p.spare.Get().(*byte); ok {
+		return unsafe.Slice(first, p.size)[:0]
+	}
+	return make([]byte, 0, p.size)
 }
 
 // put takes back what get returned, or nil.
@@ -33,9 +45,9 @@ func (p *bufferPool) put(b []byte) {
 	switch {
 	case b == nil:
 	case p.n == len(p.free):
-		spare.Put((*buffer)(b[:bufferSize]))
+		p.spare.Put(unsafe.SliceData(b)) // a slice would be allocated
 	default:
-		p.free[p.n] = (*buffer)(b[:bufferSize])
+		p.free[p.n] = b
 		p.n++
 	}
 }

@@ -13,7 +13,6 @@ import (
 )
 
 const (
-	maxFrame = 64 << 10
 	// maxTransfers is the most Sends, and the most Receives, that are open on
 	// one connection.
 	maxTransfers = 256
@@ -93,7 +92,7 @@ func explain(err error) error {
 }
 
 func (c *conn) Caps() server.Caps {
-	return server.Caps{Server: Name, MaxFrame: maxFrame, Eager: maxFrame, Bulk: server.Tokens, MaxTransfer: math.MaxInt32,
+	return server.Caps{Server: Name, MaxFrame: c.server.maxFrame, Eager: c.server.maxFrame, Bulk: server.Tokens, MaxTransfer: math.MaxInt32,
 		Gather: true, OwnsSocket: true}
 }
 

@@ -32,10 +32,12 @@ func (c *conn) read(ev *server.Events) (more bool) {
 	}
 	chunkLikely := len(c.receives) > 0
 	for budget := quantum; budget > 0 && len(c.in) < cap(c.in); {
-		room := c.in[len(c.in):cap(c.in)]
+		// Little is read past a large frame, since the start of the next has to move.
+		end := max(batchSize, c.parsed+frames.Size(c.in[c.parsed:])+glance)
 		if chunkLikely {
-			room = room[:min(len(room), glance)]
+			end = len(c.in) + glance
 		}
+		room := c.in[len(c.in):min(end, cap(c.in))]
 		var n int
 		var errno syscall.Errno
 		asked := len(c.place) + len(room)
@@ -64,6 +66,9 @@ func (c *conn) read(ev *server.Events) (more bool) {
 		if n < asked {
 			return false
 		}
+		if c.parsed >= batchSize/2 {
+			break
+		}
 		chunkLikely = len(c.place) > 0
 	}
 	return true
@@ -78,7 +83,7 @@ func (c *conn) stopReading(cause error) {
 func (c *conn) parse(ev *server.Events) (err error) {
 	for len(c.place) == 0 {
 		var rest []byte
-		ev.Frames, rest, err = frames.Parse(ev.Frames, int32(c.peer), c.in[c.parsed:], maxFrame)
+		ev.Frames, rest, err = frames.Parse(ev.Frames, int32(c.peer), c.in[c.parsed:], c.server.maxFrame)
 		c.parsed = len(c.in) - len(rest)
 		record, ok := frames.ParseControl(rest)
 		if !ok {

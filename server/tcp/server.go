@@ -28,11 +28,12 @@ const Name = "tcp"
 const maxBatch = 32
 
 type tcpServer struct {
-	watch   watcher // the connections that are started, and not down
-	writers []*conn // have bytes to write
-	readers []*conn // were read by the last Poll, which lent out their buffers
-	closing []*conn // shut, and not down
-	done    []server.Done
+	maxFrame int
+	watch    watcher // the connections that are started, and not down
+	writers  []*conn // have bytes to write
+	readers  []*conn // were read by the last Poll, which lent out their buffers
+	closing  []*conn // shut, and not down
+	done     []server.Done
 	// roomMade says that a refused Send could now succeed.
 	roomMade bool
 	buffers  bufferPool
@@ -44,8 +45,10 @@ type tcpServer struct {
 }
 
 // Open returns the server of one device. It opens no socket of its own.
-func Open(server.Options) (server.Server, error) {
-	return &tcpServer{linked: map[*conn]struct{}{}}, nil
+func Open(opts server.Options) (server.Server, error) {
+	s := &tcpServer{maxFrame: frameLimit(opts.Size), linked: map[*conn]struct{}{}}
+	s.buffers.size = bufferSize(s.maxFrame)
+	return s, nil
 }
 
 func (s *tcpServer) Link(_ context.Context, peer int, sock net.Conn) (server.Conn, error) {

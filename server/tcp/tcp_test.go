@@ -87,7 +87,7 @@ func TestStreamCutAtEveryByte(t *testing.T) {
 
 func TestBadBytes(t *testing.T) {
 	for want, stream := range map[string][]byte{
-		"longer than":    frames.AppendHeader(nil, 0, 0, maxFrame+1),
+		"longer than":    frames.AppendHeader(nil, 0, 0, frameLimit(0)+1),
 		"unknown kind 9": frames.AppendControl(nil, frames.Control{Kind: 9}),
 		"the token 0x8":  chunk(nil, 8, "a"),
 		"chunk of 0":     chunk(nil, 7, ""),
@@ -149,7 +149,7 @@ func TestIdlePeersHoldNoBuffer(t *testing.T) {
 	}
 	held := func() (n int) {
 		for _, c := range conns {
-			n += (cap(c.in) + cap(c.out)) / bufferSize
+			n += (cap(c.in) + cap(c.out)) / c.server.buffers.size
 		}
 		return n
 	}

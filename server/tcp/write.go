@@ -30,7 +30,7 @@ type writer struct {
 }
 
 func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
-	if !frames.Fits(c.out, len(body)) || !c.isWriter || c.cause != nil {
+	if !c.fits(len(body)) || !c.isWriter || c.cause != nil {
 		if !c.makeRoom(len(body)) {
 			return false
 		}
@@ -41,6 +41,12 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 	}
 	c.out = append(c.out, body...)
 	return true
+}
+
+// fits reports whether out takes a body of n bytes. While the socket is full, a
+// large one is better left where it is than copied.
+func (c *conn) fits(n int) bool {
+	return frames.Fits(c.out, n) && (!c.blocked || len(c.out)+n <= batchSize || len(c.out) == 0)
 }
 
 // makeRoom prepares out for a body of n bytes, if it can.
@@ -55,7 +61,7 @@ func (c *conn) makeRoom(n int) bool {
 	if c.out == nil {
 		c.out = c.server.buffers.get()
 	}
-	if !frames.Fits(c.out, n) {
+	if !c.fits(n) {
 		c.refused = true
 		return false
 	}

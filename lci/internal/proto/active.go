@@ -92,7 +92,7 @@ func (d *Device) onActives(p *peer, frames []server.Frame) (n int) {
 	route := d.route(key)
 	for ; n < min(len(frames), dispatchBatch); n++ {
 		f := &frames[n]
-		if f.Head != first.Head || f.Tag != key.Tag || f.Peer != key.Rank || len(f.Body) > pool.MaxSize {
+		if f.Head != first.Head || f.Tag != key.Tag || f.Peer != key.Rank || len(f.Body) > bodyLimit(kind) {
 			break
 		}
 		bytes += len(f.Body)

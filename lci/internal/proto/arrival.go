@@ -29,9 +29,11 @@ type content struct {
 	id                     uint64
 	bulk                   *wire.Bulk
 
-	data   []byte
-	parts  [][]byte
+	data  []byte
+	parts [][]byte
+	// Data that is not the receiver's own lies in packet or in large.
 	packet pool.Packet
+	large  *[]byte
 	// credit and pulled are what it takes of the device's budget.
 	credit, pulled int
 	// to is where an active message goes, once that is settled.
@@ -54,7 +56,9 @@ func (d *Device) newArrival(p *peer, kind cq.Kind, key match.Key, size int) *arr
 // freeArrival recycles a, whose packet has been released or handed on.
 func (d *Device) freeArrival(a *arrival) {
 	p, credit := a.peer, a.credit
-	d.unpull(&a.pulled)
+	if d.unpull(&a.pulled); a.large != nil {
+		putLarge(a.large)
+	}
 	a.content = content{}
 	a.next, d.freeArrivals = d.freeArrivals, a
 	if credit > 0 {
@@ -73,7 +77,12 @@ func (d *Device) unpull(part *int) {
 
 // store copies a payload that came unasked into a.
 func (d *Device) store(a *arrival, payload []byte) {
-	a.packet, a.data = d.packet(a.kind, &a.spare, len(payload))
+	if n := len(payload); n > pool.MaxSize {
+		a.large = getLarge(n)
+		a.data = (*a.large)[:n]
+	} else {
+		a.packet, a.data = d.packet(a.kind, &a.spare, n)
+	}
 	copy(a.data, payload)
 	a.credit = cost(len(payload))
 	d.hold(a.peer, a.credit)

@@ -24,7 +24,7 @@ func (d *Device) handleEvents(skip int) {
 		kind, arg := wire.Split(f.Head)
 		switch {
 		case p.broken || p.gone != nil:
-		case len(f.Body) > pool.MaxSize && kind <= wire.Notify:
+		case len(f.Body) > bodyLimit(kind) && kind <= wire.Notify:
 			d.reject(p, wire.ErrMalformed)
 		case kind == wire.Send:
 			taken = d.onSends(p, frames)
@@ -46,6 +46,14 @@ func (d *Device) handleEvents(skip int) {
 	ev.Reset()
 	d.batching = false
 	d.signalBatch()
+}
+
+// bodyLimit returns the longest eager message of a kind.
+func bodyLimit(kind wire.Kind) int {
+	if kind == wire.Send || kind == wire.PutMD {
+		return maxEager
+	}
+	return pool.MaxSize
 }
 
 // activeKinds maps the frames of active messages to what their receiver sees.
@@ -100,7 +108,7 @@ func (d *Device) asking(p *peer, id uint64, n int) *op {
 }
 
 func (d *Device) onOffer(p *peer, key match.Key, offer *wire.Offer) error {
-	if len(offer.Inline) > pool.MaxSize {
+	if len(offer.Inline) > maxEager {
 		return wire.ErrMalformed
 	}
 	switch offer.Kind {

@@ -6,7 +6,6 @@ import (
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
-	"github.com/golci/golci/pool"
 	"github.com/golci/golci/server"
 )
 
@@ -56,7 +55,7 @@ func (p *peer) received(n int) {
 // with, and returns its length.
 func (d *Device) onSends(p *peer, frames []server.Frame) (n int) {
 	head, bytes := frames[0].Head, 0
-	for ; n < len(frames) && frames[n].Head == head && frames[n].Peer == p.rank && len(frames[n].Body) <= pool.MaxSize; n++ {
+	for ; n < len(frames) && frames[n].Head == head && frames[n].Peer == p.rank && len(frames[n].Body) <= maxEager; n++ {
 		bytes += len(frames[n].Body)
 	}
 	_, space := wire.Split(head)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/golci/golci/lci/internal/wire"
-	"github.com/golci/golci/pool"
 	"github.com/golci/golci/server"
 )
 
@@ -93,7 +92,7 @@ func (d *Device) link(p *peer, s server.Server, conn server.Conn, greeting []byt
 		return
 	}
 	p.credit, p.surePutMD = g.Window, g.SurePutMD
-	p.eager = min(p.caps.Eager, pool.MaxSize, largestEager(g.Window))
+	p.eager = min(p.caps.Eager, maxEager, largestEager(g.Window))
 	d.review(p)
 	d.stall(p)
 	d.rt.cfg.Logger.Debug("connected", "device", d.index, "peer", p.rank, "server", p.caps.Server)

@@ -54,6 +54,15 @@ func appendHeader(dst []byte, lengthAndKind, head uint32, tag uint64) []byte {
 	return binary.LittleEndian.AppendUint64(dst, tag)
 }
 
+// Size returns the length of the record that src starts with, as far as its header
+// has come.
+func Size(src []byte) int {
+	if len(src) < HeaderSize {
+		return HeaderSize
+	}
+	return HeaderSize + int(binary.LittleEndian.Uint32(src)&MaxBody)
+}
+
 // Parse appends the frames at the start of src to dst, as coming from peer,
 // and returns the bytes that it did not use. It stops before an incomplete
 // record or a [Control], and with [ErrTooLong] before a frame whose header
