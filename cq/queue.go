@@ -6,6 +6,7 @@ import (
 
 	"github.com/golci/golci/internal/await"
 	"github.com/golci/golci/internal/biased"
+	"github.com/golci/golci/internal/fastmem"
 )
 
 // statusSize is about what a queued Status takes besides its data.
@@ -18,7 +19,9 @@ const keptSlots = 1 << 14
 // and consumers. It grows as needed. The zero Queue is ready for use.
 type Queue struct {
 	hook
-	filled atomic.Bool // head != tail, readable without mu
+	// filled is 1 while head != tail. Read without mu it may be late, so a
+	// goroutine that is about to park does not trust it.
+	filled atomic.Uint64
 
 	mu         biased.Mutex
 	ring       []Status // a power of two long
@@ -41,7 +44,7 @@ func (q *Queue) SignalBatch(statuses []Status) {
 	}
 	q.mu.Lock()
 	if q.head == q.tail {
-		q.filled.Store(true)
+		fastmem.Publish(&q.filled, 1)
 	}
 	for int(q.tail-q.head)+len(statuses) > len(q.ring) {
 		q.grow()
@@ -102,7 +105,7 @@ func (q *Queue) Pop() (Status, bool) {
 // PopBatch moves up to len(dst) statuses into dst and returns how many. It
 // makes no progress.
 func (q *Queue) PopBatch(dst []Status) int {
-	if !q.filled.Load() {
+	if q.filled.Load() == 0 && !await.Of(q).HasSleepers() {
 		return 0
 	}
 	q.mu.Lock()
@@ -121,7 +124,7 @@ func (q *Queue) PopBatch(dst []Status) int {
 	}
 	if q.head == q.tail {
 		q.head, q.tail = 0, 0 // reuse the slots that are in cache
-		q.filled.Store(false)
+		fastmem.Publish(&q.filled, 0)
 		if len(q.ring) > keptSlots {
 			q.ring = nil
 		}

@@ -136,6 +136,9 @@ func (g *Gate) Park(ctx context.Context, ready func() bool) (bool, error) {
 	return done, err
 }
 
+// HasSleepers reports whether a goroutine is parked, or makes its last check.
+func (g *Gate) HasSleepers() bool { return g.parked.Load() != 0 }
+
 // WakeOne wakes the goroutine that has been parked longest, and reports
 // whether there was one.
 func (g *Gate) WakeOne() bool { return g.parked.Load() != 0 && g.wake(false) }

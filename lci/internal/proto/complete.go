@@ -6,6 +6,7 @@ import (
 
 	"github.com/golci/golci/cq"
 	"github.com/golci/golci/internal/await"
+	"github.com/golci/golci/internal/fastmem"
 )
 
 // A call is how an operation reports to its caller: through a completion
@@ -19,7 +20,7 @@ type call struct {
 
 // A waiter is a goroutine in a blocking call.
 type waiter struct {
-	state atomic.Uint32
+	state atomic.Uint64
 	wake  await.Signal
 	next  *waiter
 }
@@ -61,7 +62,7 @@ func (d *Device) sleepOn(ctx context.Context, c *call, cancel func(error)) {
 		d.outwait(context.Background(), w)
 		d.lock()
 	}
-	w.state.Store(waiting)
+	fastmem.Publish(&w.state, waiting)
 	c.waiter, w.next, d.freeWaiters = nil, d.freeWaiters, w
 	if d.blocked--; d.relieved && d.blocked <= d.parked.Load() {
 		d.recall()
