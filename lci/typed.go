@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -49,14 +50,27 @@ func plainSize[T any]() int {
 	t := reflect.TypeFor[T]()
 	// What is aligned less than a pointer holds none.
 	if unsafe.Alignof(*new(T)) >= unsafe.Alignof(uintptr(0)) && !isNumber(t) {
-		if _, ok := plainTypes.Load(t); !ok {
-			if !isPlain(t) {
-				panic(fmt.Sprintf("lci: %v holds pointers, and cannot be sent as bytes", t))
-			}
-			plainTypes.Store(t, nil)
+		first := &firstPlain[unsafe.Sizeof(*new(T))/8%uintptr(len(firstPlain))]
+		if known := first.Load(); known == nil || *known != t {
+			checkPlain(t, first)
 		}
 	}
 	return int(unsafe.Sizeof(*new(T)))
+}
+
+// firstPlain has the first of plainTypes for each of a few sizes. It spares most
+// programs the map.
+var firstPlain [32]atomic.Pointer[reflect.Type]
+
+func checkPlain(t reflect.Type, first *atomic.Pointer[reflect.Type]) {
+	if _, ok := plainTypes.Load(t); ok {
+		return
+	}
+	if !isPlain(t) {
+		panic(fmt.Sprintf("lci: %v holds pointers, and cannot be sent as bytes", t))
+	}
+	plainTypes.Store(t, nil)
+	first.CompareAndSwap(nil, new(t))
 }
 
 func isNumber(t reflect.Type) bool {

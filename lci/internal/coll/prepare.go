@@ -115,7 +115,8 @@ func (r *run) prepareReduction(c *Call, l *layout, limit int) {
 	h := signature(c.Kind, len(c.Src), c.Root, c.Op.id^digest(c.SrcCounts, c.Elem))
 	var blocks cuts
 	if c.Kind == ReduceScatter {
-		blocks = r.cut(c.Src, c.SrcCounts, c.Elem, s.n)
+		// The spine would carry every block, where a plan sends each to its own rank.
+		blocks, limit = r.cut(c.Src, c.SrcCounts, c.Elem, s.n), min(limit, spineBytes)
 	}
 	if len(c.Src) <= limit {
 		r.carry(h, len(c.Src))
