@@ -39,7 +39,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("pingpong 8 302.5\n")
 	f.Add(`{"size":8,"ns_per_op":41.5,"server":"shm"}`)
 	f.Fuzz(func(t *testing.T, line string) {
-		s := sample{job: job{task: pingpong}}
+		s := sample{task: pingpong}
 		if _, ok := s.parse(line); ok {
 			assert.Positive(t, s.Ns)
 		}

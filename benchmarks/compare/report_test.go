@@ -23,7 +23,7 @@ func TestBetween(t *testing.T) {
 func TestVerdicts(t *testing.T) {
 	rows := mustSelect(t, `^shm/pingpong/8$`)
 	at := func(floor float64, contender, version string, ns float64) sample {
-		return sample{job: job{Contender: contender, task: pingpong}, Size: 8, Version: version, Ns: ns, Before: floor, After: floor}
+		return sample{Contender: contender, task: pingpong, Size: 8, Version: version, Ns: ns, Before: floor, After: floor}
 	}
 	ours, peer := at(250, "lci-shm", "a", 1000), at(250, "ucx-shm", "", 1100)
 	for want, samples := range map[string][]sample{

@@ -155,7 +155,7 @@ func (o *options) check() error {
 			return fmt.Errorf("size %d is too large for putb, whose limit is %d bytes; putmd takes any size", size, pool.MaxSize)
 		}
 	}
-	for _, name := range strings.Fields("op mem post completion typed exclusive both") {
+	for name := range strings.FieldsSeq("op mem post completion typed exclusive both") {
 		if o.conn != "none" && o.has(name) {
 			return fmt.Errorf("-%s does not apply to -conn, which bypasses the library", name)
 		}
