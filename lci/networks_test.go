@@ -31,7 +31,7 @@ func realServers() []string {
 func onEachNetwork(t *testing.T, ranks int, cfg lci.Config, body func(testing.TB, *lci.Runtime)) {
 	for name, link := range map[string]sim.Link{
 		"frames": {Bulk: server.NoBulk, MaxFrame: server.MinFrame},
-		"rma":    {Bulk: server.RMA, MaxTransfer: 50_000},
+		"rma":    {Bulk: server.RMA, MaxTransfer: 50_000, InPieces: 64 << 10, QueueBytes: 20_000},
 		"mapped": {Bulk: server.RMA, Mapper: true, Durable: true},
 		"tokens": {Bulk: server.Tokens, MaxTransfer: 50_000, Gather: true},
 	} {
@@ -58,7 +58,7 @@ func thresholdSizes() (sizes []int) {
 	for shift := 9; shift <= 18; shift++ {
 		sizes = append(sizes, 1<<shift-1, 1<<shift, 1<<shift+1)
 	}
-	return append(sizes, 0, 1, 48, 49, 128<<10, 128<<10+1, 384<<10, 384<<10+1, 1<<20+3)
+	return append(sizes, 0, 1, 48, 49, 128<<10, 128<<10+1, 192<<10, 192<<10+1, 384<<10, 384<<10+1, 1<<20+3)
 }
 
 // pattern returns n bytes that depend on seed.

@@ -132,6 +132,9 @@ type Caps struct {
 	// Eager is the size, at most MaxFrame, above which a bulk transfer is
 	// worth its handshake.
 	Eager int
+	// InPieces, unless it is zero, is the size up to which a send that is past
+	// Eager is still faster in several frames than by a transfer.
+	InPieces int
 	// Bulk is the kind of transfer on offer.
 	Bulk Bulk
 	// MaxTransfer is the largest transfer, unless Bulk is [NoBulk].

@@ -90,7 +90,7 @@ func TestVerifyAroundThresholds(t *testing.T) {
 		if op == "putb" {
 			limit = pool.MaxSize
 		}
-		commands = append(commands, "pingpong -op="+op+around(limit, k, 2*k, 4*k, 16*k, 32*k, 48*k, 64*k, 384*k, k*k))
+		commands = append(commands, "pingpong -op="+op+around(limit, k, 2*k, 4*k, 16*k, 32*k, 48*k, 64*k, 192*k, 384*k, k*k))
 		local = append(local, "stream -op="+op+around(limit, k, 4*k, 16*k))
 		if op != "putb" {
 			commands = append(commands, "stream -both -op="+op+" -sizes=8,4097,65537")

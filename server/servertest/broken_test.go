@@ -128,7 +128,7 @@ func TestCatchesBrokenServers(t *testing.T) {
 		{"narrow tags", "Sizes", "tag", flaw{send: func(c server.Conn, head uint32, tag uint64, body []byte) bool {
 			return c.Send(head, tag<<1>>1, body)
 		}}},
-		{"largest frame cut", "Sizes", "65535 bytes", flaw{send: func(c server.Conn, head uint32, tag uint64, body []byte) bool {
+		{"largest frame cut", "Sizes", "393215 bytes", flaw{send: func(c server.Conn, head uint32, tag uint64, body []byte) bool {
 			return c.Send(head, tag, body[:min(len(body), c.Caps().MaxFrame-1)])
 		}}},
 		{"reordering", "ManyPeers", "has head", flaw{polled: func(ev *server.Events) { slices.Reverse(ev.Frames) }}},

@@ -69,7 +69,8 @@ type conn struct {
 
 // Caps implements [server.Conn].
 func (c *conn) Caps() server.Caps {
-	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Prompt: true, Durable: true}
+	caps := server.Caps{Server: "shm", MaxFrame: maxFrame, Eager: maxFrame, InPieces: inPieces,
+		Bulk: server.RMA, MaxTransfer: maxTransfer, MinRMA: minAttach, Prompt: true, Durable: true}
 	if c.srv.noRMA {
 		caps.Bulk = server.NoBulk
 	}

@@ -15,6 +15,8 @@ import (
 
 const (
 	maxTransfer = 8 << 20
+	// inPieces is the size from which a transfer makes up for its handshake.
+	inPieces = 192 << 10
 	// maxOpen bounds a connection's open transfers.
 	maxOpen = 64
 	// minAttach is the size below which a put or get is faster in a frame.

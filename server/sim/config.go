@@ -38,7 +38,7 @@ type Link struct {
 	// These become the connection's [server.Caps].
 	Bulk                         server.Bulk
 	MaxFrame, Eager, MaxTransfer int
-	MinRMA                       int
+	MinRMA, InPieces             int
 	Gather, Durable, OwnsSocket  bool
 	// Mapper makes an RMA connection a [server.Mapper].
 	Mapper bool
@@ -88,7 +88,7 @@ func (l Link) withDefaults() Link {
 
 func (l *Link) caps() server.Caps {
 	return server.Caps{Server: Name, MaxFrame: l.MaxFrame, Eager: l.Eager, Bulk: l.Bulk, MaxTransfer: l.MaxTransfer,
-		MinRMA: l.MinRMA, Gather: l.Gather, Durable: l.Durable, OwnsSocket: l.OwnsSocket}
+		InPieces: l.InPieces, MinRMA: l.MinRMA, Gather: l.Gather, Durable: l.Durable, OwnsSocket: l.OwnsSocket}
 }
 
 // dice is one seeded stream of decisions. Each server and each pair has its

@@ -28,6 +28,8 @@ type content struct {
 	nparts                 int32
 	id                     uint64
 	bulk                   *wire.Bulk
+	// filler is set while the pieces of a send are coming.
+	filler *op
 
 	data  []byte
 	parts [][]byte
@@ -56,6 +58,9 @@ func (d *Device) newArrival(p *peer, kind cq.Kind, key match.Key, size int) *arr
 // freeArrival recycles a, whose packet has been released or handed on.
 func (d *Device) freeArrival(a *arrival) {
 	p, credit := a.peer, a.credit
+	if o := a.filler; o != nil { // the rest is dropped
+		o.arrival, o.buf = nil, nil
+	}
 	if d.unpull(&a.pulled); a.large != nil {
 		putLarge(a.large)
 	}
@@ -77,16 +82,24 @@ func (d *Device) unpull(part *int) {
 
 // store copies a payload that came unasked into a.
 func (d *Device) store(a *arrival, payload []byte) {
-	if n := len(payload); n > pool.MaxSize {
+	d.reserve(a, len(payload))
+	copy(a.data, payload)
+}
+
+// reserve gives a the room for such a payload.
+func (d *Device) reserve(a *arrival, n int) {
+	if n > pool.MaxSize {
 		a.large = getLarge(n)
 		a.data = (*a.large)[:n]
 	} else {
 		a.packet, a.data = d.packet(a.kind, &a.spare, n)
 	}
-	copy(a.data, payload)
-	a.credit = cost(len(payload))
+	a.credit = cost(n)
 	d.hold(a.peer, a.credit)
 }
+
+// whole reports whether a send's payload is all here.
+func (a *arrival) whole() bool { return !a.offer && a.filler == nil }
 
 // smallPacket is the least room that a packet has.
 const smallPacket = 64

@@ -140,7 +140,7 @@ func (c *Channel) receive(ctx context.Context, src int, tag uint64, buf []byte, 
 	case err != nil:
 		d.leave()
 		return false, err
-	case a != nil && !a.offer:
+	case a != nil && a.whole():
 		d.take(r, a)
 		d.leave()
 		return false, nil
@@ -178,7 +178,10 @@ func (c *Channel) Peek(src int, tag uint64, drop bool) (data []byte) {
 	d.lock()
 	defer d.leave()
 	if a := d.unexpected.First(match.Key{Tag: tag, Space: c.space(), Rank: rank}); a != nil {
-		if data = bytes.Clone(a.data); drop {
+		if a.whole() {
+			data = bytes.Clone(a.data)
+		}
+		if drop {
 			d.turnAway(a, wire.OK)
 		}
 	}

@@ -77,6 +77,10 @@ func (d *Device) onFrame(p *peer, kind wire.Kind, arg uint32, tag uint64, body [
 		return d.onPull(p, tag, body)
 	case wire.Data:
 		return d.onData(p, tag, body)
+	case wire.Begin:
+		return d.onBegin(p, match.Key{Tag: tag, Space: arg, Rank: p.rank}, body)
+	case wire.More:
+		return d.onMore(p, body)
 	case wire.Finish:
 		return d.onFinish(p, tag, wire.Code(arg), body)
 	case wire.Cancel:

@@ -7,7 +7,7 @@ import (
 	"github.com/golci/golci/pool"
 )
 
-// maxEager is the longest payload of one frame.
+// maxEager is the longest payload that is sent unasked.
 const maxEager = pool.MaxSize << len(large)
 
 // large has, for each power of two, buffers for eager payloads that fit no packet.

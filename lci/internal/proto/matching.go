@@ -151,9 +151,12 @@ func (d *Device) take(r *receive, a *arrival) {
 	}
 	d.unexpected.Remove(&a.entry)
 	a.peer.Unmatched--
-	if a.offer {
+	switch {
+	case a.offer:
 		d.pullInto(r, a.peer, a.id, a.forget())
-	} else {
+	case a.filler != nil:
+		d.redirect(a, r)
+	default:
 		copy(r.st.Data, a.data)
 		d.reclaim(a)
 		d.endReceive(r)

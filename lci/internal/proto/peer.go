@@ -21,6 +21,7 @@ type peer struct {
 	credit           int
 	conn             server.Conn // nil until linked
 	server           server.Server
+	inPieces         int // the largest send that may go in pieces
 	caps             server.Caps
 	Counters
 
@@ -39,6 +40,7 @@ type peer struct {
 	queues        [classes]opList
 	offers        [classes]int // sent and not finished
 	pulls, pieces opList       // transfers to start
+	filling       *op          // takes its send in pieces
 	transfers     int          // open, without those of pieces
 	active        int          // operations in any state
 	stalled       bool
@@ -93,6 +95,7 @@ func (d *Device) link(p *peer, s server.Server, conn server.Conn, greeting []byt
 	}
 	p.credit, p.surePutMD = g.Window, g.SurePutMD
 	p.eager = min(p.caps.Eager, maxEager, largestEager(g.Window))
+	p.inPieces = min(p.caps.InPieces, maxEager, largestEager(g.Window))
 	d.review(p)
 	d.stall(p)
 	d.rt.cfg.Logger.Debug("connected", "device", d.index, "peer", p.rank, "server", p.caps.Server)

@@ -149,12 +149,15 @@ func (d *Device) resumeTransfers(p *peer) (worked bool) {
 	return worked
 }
 
-// sendData sends more of a piece in frames, and reports whether that was all.
+// sendData sends more of o in frames, and reports whether that was all.
 func (d *Device) sendData(o *op) bool {
-	p := o.peer
+	p, kind := o.peer, wire.Data
+	if o.kind == wire.Send {
+		kind = wire.More
+	}
 	for stop := min(len(o.buf), o.asked+dataPerPoll); o.asked < stop; {
 		n := min(len(o.buf)-o.asked, p.caps.MaxFrame)
-		if !d.send(p, wire.Head(wire.Data, 0), o.remote, o.buf[o.asked:][:n]) {
+		if !d.send(p, wire.Head(kind, 0), o.remote, o.buf[o.asked:][:n]) {
 			return false
 		}
 		o.asked += n

@@ -55,7 +55,7 @@ func (d *Device) submit(o *op) {
 	}
 }
 
-// start sends o as one frame, makes it an offer, or does it directly.
+// start sends o as one frame or in pieces, makes it an offer, or does it directly.
 func (d *Device) start(o *op) step {
 	p, n := o.peer, len(o.buf)
 	if p.conn == nil {
@@ -66,6 +66,8 @@ func (d *Device) start(o *op) step {
 		if s := d.startLeased(o); s != blocked {
 			return s
 		}
+	case d.suitsPieces(o):
+		return d.sendPieces(o)
 	case o.kind > wire.Reply || n > p.eager || o.kind == wire.PutMD && n > p.surePutMD:
 	case o.kind == wire.Reply:
 		return d.sendWhole(o, 0)

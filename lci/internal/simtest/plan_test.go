@@ -45,7 +45,7 @@ func newPlan(seed uint64) plan {
 	link := func() sim.Link {
 		return sim.Link{Bulk: pick(rng, server.NoBulk, server.RMA, server.RMA, server.Tokens),
 			MaxFrame: p.scale, Eager: pick(rng, 64, p.scale/2, p.scale), MaxTransfer: pick(rng, 0, 3000), MinRMA: pick(rng, 0, 500),
-			Mapper: flip(), Gather: flip(), Durable: flip(), OwnsSocket: flip(),
+			InPieces: pick(rng, 0, 2*p.scale, 8*p.scale), Mapper: flip(), Gather: flip(), Durable: flip(), OwnsSocket: flip(),
 			QueueBytes: pick(rng, 1, 4<<10, 64<<10), QueueTransfers: pick(rng, 1, 4, 64)}
 	}
 	odds := func() float64 { return pick(rng, 0, 0.05, 0.4) }

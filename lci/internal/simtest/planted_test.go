@@ -23,7 +23,7 @@ var bugs = []struct{ name, old, edit, symptom string }{
 	{"an active message overtakes its lane",
 		"if d.lanes.First(key) == nil && d.direct(", "if (BUG || d.lanes.First(key) == nil) && d.direct(", "out of order"},
 	{"an unmatched message keeps the server's bytes",
-		"a.credit = cost(len(payload))\n\td.hold(a.peer,", "if BUG { a.data = payload }; a.credit = cost(len(payload))\n\td.hold(a.peer,", "corrupt"},
+		"d.reserve(a, len(payload))", "d.reserve(a, len(payload)); if BUG { a.data = payload }", "corrupt"},
 	{"a failure is signalled twice",
 		"d.signal(c.comp, &c.st)", "d.signal(c.comp, &c.st); if BUG && c.st.Err != nil { d.signal(c.comp, &c.st) }", "a signal too many"},
 	{"a receive outlives its source",
@@ -40,6 +40,8 @@ var bugs = []struct{ name, old, edit, symptom string }{
 		"d.turnAway(a, wire.Cancelled)", "if BUG { d.answer(p, tag, wire.Cancelled, nil) } else { d.turnAway(a, wire.Cancelled) }", "broke the protocol|Memory was closed|corrupt"},
 	{"a notification comes before its data",
 		"(*Device).putPulled\n", "(*Device).putPulled; if BUG { o.then = nil; d.putPulled(o, nil) }\n", "wrong at its notification"},
+	{"a receive misses the pieces that came before it",
+		"copy(r.st.Data, a.data[:o.asked])", "if !BUG { copy(r.st.Data, a.data[:o.asked]) }", "corrupt"},
 	{"an unmatched message leaks its packet",
 		"copy(r.st.Data, a.data)\n\t\td.reclaim(a)", "copy(r.st.Data, a.data); if !BUG { d.reclaim(a) }", "out of their pool"},
 }

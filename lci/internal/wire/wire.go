@@ -66,6 +66,10 @@ const (
 	Closing
 	// Bye is a closing sender's last frame.
 	Bye
+	// Begin is a Send whose body is only the payload's size, in 8 bytes.
+	Begin
+	// More carries the next bytes of the last Begin's payload.
+	More
 )
 
 // MaxArg is the largest argument of a head.
