@@ -13,8 +13,9 @@ build:
 test:
 	go test ./...
 
+# Without the two programs that are mostly gonum's serial code.
 test-race:
-	go test -race -short ./...
+	go test -race -short $$(go list ./... | grep -vE '/(benchmarks/compare|examples/taskflow)$$')
 
 # These need root and the packages that .ci/run lists.
 test-integration:
@@ -32,7 +33,7 @@ test-all: test test-race test-integration
 
 lint:
 	golangci-lint run --build-tags ofi,ibv,psm2,integration ./...
-	golangci-lint run --build-tags purego ./internal/fastmem ./server/tcp ./lci/internal/coll
+	golangci-lint run --build-tags purego ./internal/biased ./internal/fastmem ./internal/goroutine ./server/tcp ./lci/internal/coll
 
 # Each fuzz target in turn, for FUZZTIME.
 FUZZTIME = 5s

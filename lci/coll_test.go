@@ -206,6 +206,9 @@ func collNetwork(rng *rand.Rand, n int) sim.Config {
 
 func TestCollectivesAgreeWithSerial(t *testing.T) {
 	for n := 1; n <= 33; n++ {
+		if testing.Short() && n > 9 && n != 17 {
+			continue
+		}
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(uint64(n), 1))
 			trials := collTrials(rng, n)

@@ -54,7 +54,7 @@ func TestIntegrationAdoption(t *testing.T) {
 // adopt builds and runs a copy of hello in a new module, and returns its go.sum.
 func adopt(t *testing.T, env []string) string {
 	dir, bin := t.TempDir(), t.TempDir()
-	env = append(append(env, gitEnv...), "GOSUMDB=off", "GOTOOLCHAIN=local", "GOWORK=off", "GOFLAGS=-modcacherw", "GOBIN="+bin)
+	env = append(append(env, gitEnv...), "GOSUMDB=off", "GOTOOLCHAIN=local", "GOWORK=off", "GOFLAGS=-modcacherw "+os.Getenv("GOFLAGS"), "GOBIN="+bin)
 	hello, err := os.ReadFile(filepath.Join(checkout, "examples", "hello", "main.go"))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), hello, 0o666))

@@ -102,7 +102,7 @@ func (c *Cmd) Pipe() io.ReadCloser {
 	c.Stdout = nil
 	pipe, err := c.StdoutPipe()
 	require.NoError(c.t, err)
-	require.NoError(c.t, pipe.(*os.File).SetReadDeadline(c.deadline.Add(grace)))
+	require.NoError(c.t, pipe.(*os.File).SetReadDeadline(c.deadline.Add(grace/2))) // before package exec closes it
 	return pipe
 }
 

@@ -42,7 +42,8 @@ func floodFrom(rank int) stream {
 func TestSevenFloodOne(t *testing.T) {
 	// The flood has 90 MiB of payload.
 	const budget, serverBuffers, ranks = 4 * mib, 2 * mib, 8
-	for _, kind := range []string{"sends", "no handler", "undrained queue"} {
+	kinds := []string{"undrained queue", "sends", "no handler"}
+	for _, kind := range kinds[:repeats(len(kinds))] {
 		t.Run(kind, func(t *testing.T) {
 			job{ranks: ranks, config: lci.Config{Budget: budget}}.run(t, func(t testing.TB, rt *lci.Runtime) {
 				if rt.Rank() > 0 {

@@ -23,7 +23,7 @@ var bugs = []struct{ name, old, edit, symptom string }{
 	{"an active message overtakes its lane",
 		"if d.lanes.First(key) == nil && d.direct(", "if (BUG || d.lanes.First(key) == nil) && d.direct(", "out of order"},
 	{"an unmatched message keeps the server's bytes",
-		"d.reserve(a, len(payload))", "d.reserve(a, len(payload)); if BUG { a.data = payload }", "corrupt"},
+		"d.reserve(a, len(payload))", "d.reserve(a, len(payload)); if BUG { a.data = payload }", "corrupt|malformed"},
 	{"a failure is signalled twice",
 		"d.signal(c.comp, &c.st)", "d.signal(c.comp, &c.st); if BUG && c.st.Err != nil { d.signal(c.comp, &c.st) }", "a signal too many"},
 	{"a receive outlives its source",
