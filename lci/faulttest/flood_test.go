@@ -40,8 +40,8 @@ func floodFrom(rank int) stream {
 }
 
 func TestSevenFloodOne(t *testing.T) {
-	// The flood has 90 MiB of payload.
-	const budget, serverBuffers, ranks = 4 * mib, 2 * mib, 8
+	// The flood has 90 MiB of payload. TCP may hold two buffers for each peer.
+	const budget, serverBuffers, ranks = 4 * mib, 7 * 2 * 448 * kib, 8
 	kinds := []string{"undrained queue", "sends", "no handler"}
 	for _, kind := range kinds[:repeats(len(kinds))] {
 		t.Run(kind, func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -151,8 +152,11 @@ func TestReadEndsBesideAFloodOfFrames(t *testing.T) {
 	require.True(t, bytes.Equal(source, sink))
 }
 
-// Each read that ends is followed by another, which takes its slot.
-func TestStreamOfRelayedReadsPassesNoneOver(t *testing.T) {
+// Each read that ends is followed by another, which takes its slot. The clock
+// stands still, so that the owner stays patient.
+func TestStreamOfRelayedReadsPassesNoneOver(t *testing.T) { synctest.Test(t, streamOfRelayedReads) }
+
+func streamOfRelayedReads(t *testing.T) {
 	for _, n := range []int{relayBytes, 200 << 10, 1 << 20} {
 		const window = 8
 		owner, helper := ends(2)
