@@ -64,6 +64,7 @@ func (r *Region) PostDeregister(c cq.Completion) error { return r.r.PostDeregist
 // Put copies data into the region of h at offset, without the target's program
 // taking part. When it completes, data may be reused and is visible at the
 // target. Puts are not ordered: use [Notify], the completion or [Team.Flush].
+// Of those, only Flush keeps the caller's own later loads from passing the put.
 func (t *Team) Put(h Handle, offset int, data []byte, c cq.Completion, opts ...Option) (Result, error) {
 	return t.ep.Access(cq.Put, (*proto.Handle)(&h), offset, data, c, opts)
 }

@@ -2,6 +2,7 @@ package lci_test
 
 import (
 	"bytes"
+	"cmp"
 	"sync/atomic"
 	"testing"
 
@@ -178,4 +179,58 @@ func TestPutWithinOwnRegion(t *testing.T) {
 			require.True(t, bytes.Equal(want, r.Bytes()[to:][:n]), "put %d", i)
 		}
 	})
+}
+
+// Of two ranks that each complete a put and then read the other's, at least one
+// sees it.
+func TestCompletedPutPrecedesLaterReads(t *testing.T) {
+	const rounds, apart = 50_000, 128
+	for name, flush := range map[string]bool{"get": false, "flush and load": true} {
+		t.Run(name, func(t *testing.T) {
+			var saw [2][rounds]byte
+			var arrived atomic.Int32
+			lcitest.Options{Mode: lcitest.OneProcess}.Run(t, 2, func(t testing.TB, rt *lci.Runtime) {
+				ctx, me := t.Context(), rt.Rank()
+				if me == 1 { // with equal serial numbers, the two leases would take the slow path
+					_, err := rt.Register(make([]byte, 1))
+					require.NoError(t, err)
+				}
+				r, err := rt.Alloc(rounds * apart)
+				require.NoError(t, err)
+				mem, mine, theirs, one := r.Bytes(), r.Handle(), swapHandles(t, rt, r), []byte{1}
+				if rt.Stats()[0].Peers[0].Server != "shm" {
+					t.Skip("no memory is mapped")
+				}
+				for range 3 { // for leases, and since a page fault is a fence
+					for _, h := range []lci.Handle{mine, theirs} {
+						must(t)(rt.Put(h, 0, make([]byte, len(mem)), nil, lci.Blocking(ctx)))
+					}
+				}
+				require.NoError(t, rt.Barrier(ctx))
+				for i := range rounds {
+					got := saw[me][i:][:1]
+					got[0] = mem[i*apart] // the put has to wait for this line
+					arrived.Add(1)
+					for spins := 0; arrived.Load() < int32(2*i+2) && spins < 20_000; spins++ {
+					}
+					for range i * (1 + 6*me) % 331 { // some rounds are to coincide
+					}
+					result, err := rt.Put(theirs, i*apart, one, nil)
+					if flush {
+						err = cmp.Or(err, rt.Flush(ctx))
+						got[0] = mem[i*apart]
+					} else if result == lci.Done {
+						result, err = rt.Get(mine, i*apart, got, nil)
+					}
+					if result != lci.Done || err != nil {
+						must(t)(result, err)
+					}
+				}
+				require.NoError(t, rt.Barrier(ctx))
+			})
+			for i := range rounds {
+				require.NotZero(t, saw[0][i]+saw[1][i], "round %d", i)
+			}
+		})
+	}
 }

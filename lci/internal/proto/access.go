@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/internal/segment"
 	"github.com/golci/golci/lci/internal/match"
 	"github.com/golci/golci/lci/internal/wire"
@@ -62,6 +63,12 @@ func (e *Endpoint) Access(kind cq.Kind, h *Handle, offset int, buf []byte, comp 
 		}
 	}
 	d := e.Device
+	// A put on mapped memory ends without a fence, so a later load could pass it.
+	if hasPut := d.rt.hasPut.Load(); kind == cq.Get && hasPut {
+		fastmem.Fence()
+	} else if kind == cq.Put && !hasPut {
+		d.rt.hasPut.Store(true)
+	}
 	if l := d.slot(h).Load(); l != nil && l.handle.Equal(h) && f&(notify|alwaysSignal) == 0 && l.allows(kind, offset, len(buf)) {
 		switch l.mu.Lock(); {
 		case l.revoked:

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/golci/golci/cq"
+	"github.com/golci/golci/internal/fastmem"
 	"github.com/golci/golci/lci/internal/wire"
 	"github.com/golci/golci/pool"
 )
@@ -241,6 +242,7 @@ func (d *Device) settleFlushes(o *op) {
 
 // Flush waits for the posts that came before it. It takes the lock.
 func (d *Device) Flush(ctx context.Context) error {
+	fastmem.Fence() // for puts on mapped memory
 	d.lock()
 	if d.closing {
 		d.unlock()

@@ -32,6 +32,7 @@ type Runtime struct {
 	manual     atomic.Bool
 	devices    atomic.Pointer[[]*Device] // by index; copied on write
 	regions    registry
+	hasPut     atomic.Bool // ever
 	// routeVersion changes with any route of any group.
 	routeVersion atomic.Uint64
 	newestRunner atomic.Pointer[runner]
