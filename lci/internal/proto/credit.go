@@ -18,8 +18,8 @@ const (
 // A peer spends credit on each payload that it sends unasked. It gets the
 // credit back on arrival while the device holds less than a share, and after
 // that only as the program takes its messages. A peer without credit waits for
-// it, unless it has been told that it is throttled: then it makes offers, which
-// leave the payload with it.
+// it, unless it has been told that it is throttled or needs more than one grant:
+// then it makes offers, which leave the payload with it.
 type budget struct {
 	share, window int
 	held          int

@@ -13,7 +13,7 @@ import (
 type peer struct {
 	rank int32
 	// direct has a bit for each class whose posts may go straight out: the peer
-	// is open, and the class has no backlog.
+	// is open and not midway, and the class has no backlog.
 	direct uint8
 	// eager is the largest payload to send in one frame, and surePutMD the
 	// largest PutMD that the peer cannot refuse.
@@ -22,6 +22,7 @@ type peer struct {
 	conn             server.Conn // nil until linked
 	server           server.Server
 	inPieces         int // the largest send that may go in pieces
+	grant            int // the least credit that it returns at once
 	caps             server.Caps
 	Counters
 
@@ -93,7 +94,7 @@ func (d *Device) link(p *peer, s server.Server, conn server.Conn, greeting []byt
 		d.reject(p, err)
 		return
 	}
-	p.credit, p.surePutMD = g.Window, g.SurePutMD
+	p.credit, p.grant, p.surePutMD = g.Window, g.Window/4, g.SurePutMD
 	p.eager = min(p.caps.Eager, maxEager, largestEager(g.Window))
 	p.inPieces = min(p.caps.InPieces, maxEager, largestEager(g.Window))
 	d.review(p)
@@ -104,7 +105,7 @@ func (d *Device) link(p *peer, s server.Server, conn server.Conn, greeting []byt
 // review recomputes p.direct.
 func (d *Device) review(p *peer) {
 	p.direct = 0
-	if p.conn == nil || p.closing || p.gone != nil || d.closing {
+	if p.conn == nil || p.closing || p.gone != nil || d.closing || p.midway() {
 		return
 	}
 	for c := range p.queues {

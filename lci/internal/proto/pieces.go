@@ -34,9 +34,14 @@ func (d *Device) sendPieces(o *op) step {
 	d.leaveState(o)
 	o.state = moving
 	p.pieces.push(o)
+	d.review(p)
 	d.stall(p)
 	return started
 }
+
+// midway reports whether the rest of a send to p waits for room. Smaller payloads
+// then wait too, or they could take all room before there was enough for a piece.
+func (p *peer) midway() bool { return p.pieces.first != nil && p.pieces.first.kind == wire.Send }
 
 // onBegin finds the place for a send in pieces, of which p.filling then takes care.
 func (d *Device) onBegin(p *peer, key match.Key, body []byte) error {

@@ -139,6 +139,7 @@ func (d *Device) resumeTransfers(p *peer) (worked bool) {
 		switch before := o.asked; {
 		case o.source.Chunk == 0 && d.sendData(o):
 			d.finish(o, nil)
+			d.review(p)
 		case o.source.Chunk > 0 && d.startTransfer(o, o.parent.memory, o.buf, o.remote):
 			p.pieces.remove(o)
 		default:

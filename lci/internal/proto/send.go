@@ -73,14 +73,14 @@ func (d *Device) start(o *op) step {
 		return d.sendWhole(o, 0)
 	case cost(n) <= p.credit:
 		return d.sendWhole(o, cost(n))
-	case !p.throttled:
-		return blocked // credit is on its way
+	case !p.throttled && cost(n) <= p.grant:
+		return blocked // enough is on its way; more might never add up beside other classes
 	}
 	return d.sendOffer(o)
 }
 
 func (d *Device) sendWhole(o *op, credit int) step {
-	if !d.send(o.peer, wire.Head(o.kind, o.space), o.tag, o.buf) {
+	if o.peer.midway() || !d.send(o.peer, wire.Head(o.kind, o.space), o.tag, o.buf) {
 		return blocked
 	}
 	o.peer.credit -= credit
@@ -95,6 +95,9 @@ func (d *Device) sendOffer(o *op) step {
 	offer := wire.Offer{Kind: o.kind, ID: o.id, Size: o.size(), Arg: o.arg}
 	credit := 0
 	fits := offer.Size <= min(p.eager, p.caps.MaxFrame-wire.MaxOfferHeader)
+	if fits && p.midway() {
+		return blocked
+	}
 	switch o.kind {
 	case wire.PutMD, wire.Parts:
 		if fits && cost(offer.Size) <= p.credit {
