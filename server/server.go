@@ -18,7 +18,7 @@ import (
 
 // WireVersion names the layout of everything that ranks exchange. Ranks with
 // different versions refuse each other.
-const WireVersion = 1
+const WireVersion = 2
 
 // A Driver makes the servers of one back end.
 type Driver struct {

@@ -159,8 +159,8 @@ func TestStrangersDisturbNothing(t *testing.T) {
 }
 
 func FuzzCard(f *testing.F) {
-	f.Add([]byte(`{"v":1,"n":"AAAA","b":"x","c":"tcp","a":["[::1]:80"]}`))
-	f.Add([]byte(`{"v":2,"a":7}`))
+	f.Add([]byte(`{"v":2,"n":"AAAA","b":"x","c":"tcp","a":["[::1]:80"]}`))
+	f.Add([]byte(`{"v":1,"a":7}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, err := parseCard(data); err == nil {
 			require.EqualValues(t, server.WireVersion, c.Version)
