@@ -126,6 +126,8 @@ var (
 	start = time.Now()
 	// calmAt is the time since start before which no seat is given.
 	calmAt atomic.Int64
+	// drain is barrier, except in a test.
+	drain = barrier
 )
 
 // evict waits until s is vacant for good. Its user stores to taken and then loads
@@ -134,7 +136,7 @@ var (
 func (m *Mutex) evict(s *seat) {
 	m.open.Store(nil)
 	before := time.Since(start)
-	barrier()
+	drain()
 	after := time.Since(start)
 	calmAt.Store(int64(after + calmFactor*min(after-before, 100*time.Microsecond))) // longer is a preemption
 	s.mu.Lock()

@@ -3,6 +3,7 @@ package biased
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -104,5 +105,65 @@ func TestNoSeatSoonAfterAnEviction(t *testing.T) {
 		m.Lock()
 		require.True(t, m.ordinary)
 		m.Unlock()
+	}
+}
+
+// The seat's user has found it open, but its store shows only with the barrier.
+func TestEvictorSeesAStoreThatWasLate(t *testing.T) {
+	var m Mutex
+	earn(t, &m)
+	s, drained := m.seat, make(chan bool, 1)
+	defer func() { drain = barrier }()
+	drain = func() {
+		s.taken.Store(1)
+		drained <- m.open.Load() == nil
+	}
+	var entered atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		m.lockSlow()
+		entered.Store(true)
+	})
+	time.Sleep(10 * time.Millisecond)
+	require.False(t, entered.Load(), "the evictor did not wait")
+	require.True(t, <-drained, "the seat was still open at the barrier")
+	m.Unlock()
+	wg.Wait()
+}
+
+// Of two goroutines that each store and then load the other's word, at least one
+// sees it, although only one of them pays for that.
+func TestBarrierFencesOtherThreads(t *testing.T) {
+	earn(t, new(Mutex))
+	const rounds = 20000
+	var words [2][rounds]struct {
+		atomic.Uint64
+		_ [120]byte
+	}
+	var saw [2][rounds]uint64
+	var arrived atomic.Int32
+	var wg sync.WaitGroup
+	for me := range 2 {
+		for i := range rounds { // a page fault is a fence
+			words[me][i].Store(0)
+		}
+		wg.Go(func() {
+			for i := range rounds {
+				words[1-me][i].Load() // the store has to wait for this line
+				arrived.Add(1)
+				for spins := 0; arrived.Load() < int32(2*i+2) && spins < 20000; spins++ {
+				}
+				for range i * (1 + 6*me) % 331 { // some rounds are to coincide
+				}
+				if store(&words[me][i].Uint64, 1); me == 0 {
+					barrier()
+				}
+				saw[me][i] = words[1-me][i].Load()
+			}
+		})
+	}
+	wg.Wait()
+	for i := range rounds {
+		require.NotZero(t, saw[0][i]+saw[1][i], "round %d", i)
 	}
 }
