@@ -63,6 +63,8 @@ type fuzzed struct {
 	region  *lci.Region
 	signals cq.Counter
 	posted  uint64
+	// unsent is what the peer's send in pieces lacks.
+	unsent uint64
 }
 
 // FuzzFrames has a peer send a rank any frames, while the rank posts operations
@@ -170,7 +172,14 @@ func (z *fuzzed) frame() server.Frame {
 	case choice < 16:
 		return frame(wire.Credit, z.number(0, 1), z.size(), nil)
 	case z.strays():
-		return frame(wire.Kind(z.below(int(wire.Bye)+2)), space, tag, z.body())
+		return frame(wire.Kind(z.below(int(wire.More)+2)), space, tag, z.body())
+	case choice >= 27 && (z.unsent == 0) != z.strays():
+		z.unsent = z.number(8, 100, regionSize, 2*puppetFrame+1, 70*kib)
+		return frame(wire.Begin, space, tag, binary.LittleEndian.AppendUint64(nil, z.unsent))
+	case choice >= 27:
+		n := min(z.number(z.unsent, z.unsent/2), puppetFrame)
+		z.unsent -= min(n, z.unsent)
+		return frame(wire.More, 0, 0, make([]byte, n))
 	case len(z.peer.pulls) > 0 && choice < 22:
 		pull := z.peer.pulls[0]
 		if !z.strays() {
