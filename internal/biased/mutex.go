@@ -48,6 +48,10 @@ type seat struct {
 //
 //go:nosplit
 func (m *Mutex) Lock() {
+	if !seating {
+		m.mu.Lock()
+		return
+	}
 	p := goroutine.Pin()
 	if s := m.open.Load(); s != nil && s.processor == p && s.taken.Load() == 0 {
 		store(&s.taken, 1)
@@ -70,6 +74,9 @@ func (m *Mutex) lockSlow() {
 // TryLock locks m unless it is locked. It may wait for a holder that came in
 // just then.
 func (m *Mutex) TryLock() bool {
+	if !seating {
+		return m.mu.TryLock()
+	}
 	if s := m.open.Load(); s != nil {
 		if s.taken.Load() != 0 {
 			return false
@@ -88,6 +95,10 @@ func (m *Mutex) TryLock() bool {
 //
 //go:nosplit
 func (m *Mutex) Unlock() {
+	if !seating {
+		m.mu.Unlock()
+		return
+	}
 	if m.ordinary {
 		m.exit()
 		return

@@ -1,6 +1,7 @@
 package biased
 
 import (
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,24 @@ import (
 
 	"github.com/stretchr/testify/require"
 )
+
+func TestMain(m *testing.M) {
+	seating = true
+	os.Exit(m.Run())
+}
+
+func TestWithoutSeats(t *testing.T) {
+	seating = false
+	defer func() { seating = true }()
+	var m Mutex
+	for range 4 * streak {
+		m.Lock()
+		require.False(t, m.TryLock())
+		m.Unlock()
+	}
+	require.True(t, m.TryLock())
+	require.Nil(t, m.open.Load())
+}
 
 // earn locks m until the caller's processor has the seat.
 func earn(t *testing.T, m *Mutex) {

@@ -1,0 +1,5 @@
+//go:build !race
+
+package biased
+
+const alwaysSeat = false
