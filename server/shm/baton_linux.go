@@ -56,7 +56,7 @@ func (p *pacer) caught(echo bool) {
 		p.wait, p.passes = 0, 0
 	} else if p.passes >= paceEvery {
 		p.passes = 0
-		wait := min((fastmem.Ticks()-p.passedAt)*3/4, p.period*4/7)
+		wait := min((fastmem.Ticks()-p.passedAt)*3/4, p.period*6/11)
 		if wait < 0 || wait > maxWait { // that was no mere reply
 			wait = 0
 		}
