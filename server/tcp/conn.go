@@ -26,6 +26,8 @@ const (
 	// kindLent is kindChunk for a transfer whose end a kindReceipt must answer.
 	kindLent    = 2
 	kindReceipt = 3
+	// kindPad means nothing.
+	kindPad = 4
 )
 
 type conn struct {

@@ -89,7 +89,7 @@ func (c *conn) parse(ev *server.Events) (err error) {
 		if !ok {
 			return err
 		}
-		if record.Kind == kindReceipt && c.onReceipt(record.Tag) {
+		if record.Kind == kindPad || record.Kind == kindReceipt && c.onReceipt(record.Tag) {
 			c.parsed += frames.HeaderSize
 			continue
 		}

@@ -35,12 +35,27 @@ func (c *conn) Send(head uint32, tag uint64, body []byte) bool {
 			return false
 		}
 	}
-	c.out = frames.AppendHeader(c.out, head, tag, len(body))
-	if len(c.out)+len(body) >= writeAt && !c.blocked && len(c.chunk) == 0 {
-		body = c.write(body)
+	if len(c.out)+len(body) < writeAt || c.blocked || len(c.chunk) > 0 {
+		c.out = frames.Append(c.out, head, tag, body)
+		return true
 	}
+	c.pad(len(body))
+	c.out = frames.AppendHeader(c.out, head, tag, len(body))
+	body = c.write(body)
 	c.out = append(c.out, body...)
 	return true
+}
+
+// pad lengthens the next header to a cache line, if that leaves room for n bytes of
+// body. The kernel would otherwise copy a page-aligned buffer to 16 bytes past the
+// start of a page, which takes Zen 3 several times as long.
+func (c *conn) pad(n int) {
+	const records = 64/frames.HeaderSize - 1
+	if frames.Fits(c.out, records*frames.HeaderSize+n) {
+		for range records {
+			c.out = frames.AppendControl(c.out, frames.Control{Kind: kindPad})
+		}
+	}
 }
 
 // fits reports whether out takes a body of n bytes. While the socket is full, a
@@ -122,6 +137,7 @@ func (c *conn) startChunk() {
 	if t.lent {
 		kind = kindLent
 	}
+	c.pad(0)
 	c.out = frames.AppendControl(c.out, frames.Control{Kind: kind, Head: uint32(n), Tag: t.token})
 	c.cut, c.chunk, t.rest = len(c.out), t.rest[:n], t.rest[n:]
 }
