@@ -212,6 +212,7 @@ func TestCompletedPutPrecedesLaterReads(t *testing.T) {
 					got[0] = mem[i*apart] // the put has to wait for this line
 					arrived.Add(1)
 					for spins := 0; arrived.Load() < int32(2*i+2) && spins < 20_000; spins++ {
+						continue
 					}
 					for range i * (1 + 6*me) % 331 { // some rounds are to coincide
 					}

@@ -171,6 +171,7 @@ func TestBarrierFencesOtherThreads(t *testing.T) {
 				words[1-me][i].Load() // the store has to wait for this line
 				arrived.Add(1)
 				for spins := 0; arrived.Load() < int32(2*i+2) && spins < 20000; spins++ {
+					continue
 				}
 				for range i * (1 + 6*me) % 331 { // some rounds are to coincide
 				}

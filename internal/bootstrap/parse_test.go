@@ -134,3 +134,10 @@ func TestNameRanks(t *testing.T) {
 	assert.Equal(t, "ranks 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 and 84 more",
 		NameRanks(100, func(int) bool { return true }))
 }
+
+func TestNameLost(t *testing.T) {
+	is := func(ranks ...int) func(int) bool { return func(r int) bool { return slices.Contains(ranks, r) } }
+	assert.Empty(t, NameLost(3, is(2), is(0)))
+	assert.Equal(t, "rank 0 ended without arriving", NameLost(3, is(0), is(0, 1)))
+	assert.Equal(t, "rank 0 ended without arriving, and rank 2 after arriving", NameLost(3, is(0, 2), is(0)))
+}

@@ -29,3 +29,17 @@ func NameRanks(size int, in func(rank int) bool) string {
 	}
 	return fmt.Sprintf("ranks %s and %d more", strings.Join(names, ", "), count-most)
 }
+
+// NameLost says why a fence cannot end, or returns "" if it still can. A rank that
+// ended after arriving is named too, since it may be why the others ended.
+func NameLost(size int, ended, absent func(rank int) bool) string {
+	lost := NameRanks(size, func(rank int) bool { return ended(rank) && absent(rank) })
+	if lost == "" {
+		return ""
+	}
+	lost += " ended without arriving"
+	if also := NameRanks(size, func(rank int) bool { return ended(rank) && !absent(rank) }); also != "" {
+		lost += ", and " + also + " after arriving"
+	}
+	return lost
+}

@@ -157,9 +157,9 @@ func (r *root) release() {
 		}
 	}
 	if r.released > 0 && r.arrived > 0 && len(r.ranks) < r.size && !r.failed && !r.closing {
-		lost := NameRanks(r.size, func(rank int) bool { return r.ranks[rank] == nil && r.absent(rank) })
+		lost := NameLost(r.size, func(rank int) bool { return r.ranks[rank] == nil }, r.absent)
 		if r.failed = lost != ""; r.failed {
-			r.broadcast(note{kind: noteFailed, text: lost + " ended without arriving"})
+			r.broadcast(note{kind: noteFailed, text: lost})
 		}
 	}
 }

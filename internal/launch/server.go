@@ -136,11 +136,11 @@ func (s *server) release() {
 		if s.ends == 0 || len(s.waiting) == 0 {
 			return
 		}
-		lost := bootstrap.NameRanks(len(s.gone), func(rank int) bool { return s.gone[rank] && s.absent(rank) })
+		lost := bootstrap.NameLost(len(s.gone), func(rank int) bool { return s.gone[rank] }, s.absent)
 		if lost == "" {
 			return
 		}
-		reply = refusal(pmi.BarrierFailed, lost+" ended without arriving")
+		reply = refusal(pmi.BarrierFailed, lost)
 	}
 	for _, conn := range s.waiting {
 		go tell(conn, reply) // a rank that does not read holds nobody up

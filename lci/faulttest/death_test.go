@@ -313,7 +313,8 @@ func TestKilledWhileOpening(t *testing.T) {
 				for ; err == nil; rt, err = lci.Open(t.Context()) {
 					opened = append(opened, rt)
 				}
-				require.Regexp(t, `ranks? [0-9, and]*2`, err.Error())
+				// The other survivor may have failed first, and be the first that is seen to end.
+				require.Regexp(t, `ranks? [0-9, and]*2|rank [01] ended without arriving$`, err.Error())
 				for _, rt := range opened {
 					_, err := rt.Recv(t.Context(), victim, tagNever, nil)
 					requireNamesVictim(t, err)
