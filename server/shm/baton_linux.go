@@ -15,14 +15,12 @@ type baton struct {
 
 // A pacer keeps a side from looking for a reply too early. Each look takes the
 // baton's cache line away from the peer, who is about to write it, and then the
-// line makes three trips in place of one. The peer writes halfway between two
-// passes, so a look is due a little later. If this side is the slower, it is due
-// after three quarters of the time that replies have been taking.
+// line makes three trips in place of one. A look takes about two fifths of a round
+// trip, so it is due after three fifths of the time that replies have been taking.
 type pacer struct {
 	// due is the tick at which to look, or zero.
 	due      int64
 	passedAt int64
-	period   int64
 	wait     int64
 	passes   uint8
 }
@@ -35,8 +33,7 @@ const (
 )
 
 func (p *pacer) passed() {
-	now := fastmem.Ticks()
-	p.period, p.passedAt = now-p.passedAt, now
+	p.passedAt = fastmem.Ticks()
 	if p.passes++; p.wait > 0 {
 		p.due = p.passedAt + p.wait
 	}
@@ -56,7 +53,7 @@ func (p *pacer) caught(echo bool) {
 		p.wait, p.passes = 0, 0
 	} else if p.passes >= paceEvery {
 		p.passes = 0
-		wait := min((fastmem.Ticks()-p.passedAt)*3/4, p.period*6/11)
+		wait := (fastmem.Ticks() - p.passedAt) * 3 / 5
 		if wait < 0 || wait > maxWait { // that was no mere reply
 			wait = 0
 		}
