@@ -184,6 +184,9 @@ func TestPutWithinOwnRegion(t *testing.T) {
 // Of two ranks that each complete a put and then read the other's, at least one
 // sees it.
 func TestCompletedPutPrecedesLaterReads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs two free cores and plain stores")
+	}
 	const rounds, apart = 50_000, 128
 	for name, flush := range map[string]bool{"get": false, "flush and load": true} {
 		t.Run(name, func(t *testing.T) {

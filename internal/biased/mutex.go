@@ -1,5 +1,5 @@
 // Package biased has a mutex that costs no atomic instruction while only one of
-// Go's processors uses it.
+// Go's processors uses it, where such instructions are dear.
 package biased
 
 import (

@@ -153,6 +153,9 @@ func TestEvictorSeesAStoreThatWasLate(t *testing.T) {
 // Of two goroutines that each store and then load the other's word, at least one
 // sees it, although only one of them pays for that.
 func TestBarrierFencesOtherThreads(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs two free cores and plain stores")
+	}
 	earn(t, new(Mutex))
 	const rounds = 20000
 	var words [2][rounds]struct {

@@ -34,6 +34,7 @@ func apply(u Update, mem []byte) uint64 {
 	case Swap:
 		return atomic.SwapUint64(word, u.Operand)
 	}
+	fastmem.Fence() // a comparison that fails is only a load, and could pass a put
 	for {
 		if old := atomic.LoadUint64(word); old != u.Expect || atomic.CompareAndSwapUint64(word, old, u.Operand) {
 			return old
