@@ -139,7 +139,7 @@ func checkKilledPeer(s *side) {
 		return len(ev.Frames) > 0
 	})
 	s.server.Flush()
-	s.signal(syscall.SIGKILL)
+	s.kill()
 	require.Error(s.t, s.child.Wait())
 	if bulk != server.NoBulk {
 		begin() // this one cannot succeed

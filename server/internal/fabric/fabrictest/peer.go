@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -136,11 +137,29 @@ func (s *side) send(head uint32, tag uint64, body []byte) {
 	s.server.Flush()
 }
 
+// dieBetweenCalls has the child kill itself when it is not inside the library.
+const dieBetweenCalls = unix.SIGUSR2
+
+// kill kills the child. libfabric's shm provider holds spin locks in its peers'
+// memory, so no server survives a death within one of its calls.
+func (s *side) kill() {
+	if os.Getenv("FI_PROVIDER") == "shm" {
+		s.signal(dieBetweenCalls)
+	} else {
+		s.signal(unix.SIGKILL)
+	}
+}
+
 // serve is all that the child does.
 func (s *side) serve() {
 	block := make([]byte, blockSize)
 	var refused []server.Frame
+	die := make(chan os.Signal, 1)
+	signal.Notify(die, dieBetweenCalls)
 	s.until("the test to end", func(ev *server.Events) (quit bool) {
+		if len(die) > 0 {
+			_ = unix.Kill(os.Getpid(), unix.SIGKILL) // it does not return
+		}
 		for len(refused) > 0 && s.conn.Send(headEcho, refused[0].Tag, refused[0].Body) {
 			refused = refused[1:]
 		}
